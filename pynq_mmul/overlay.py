@@ -55,7 +55,7 @@ class MMulOverlay(Accelerator, pynq.Overlay):
             if device not in _board_locks:
                 _board_locks[device] = platform.new_lock()
         self._lock = _board_locks[device]
-        with self._lock:
+        with self._lock.held():
             platform.prepare(path, download)
             pynq.Overlay.__init__(self, str(path), download=False, device=device)
             if download:
@@ -75,7 +75,7 @@ class MMulOverlay(Accelerator, pynq.Overlay):
 
     def download(self, dtbo: str | None = None) -> None:
         """Loads the bitstream, as after another overlay has taken the FPGA. Weights stay usable."""
-        with self._lock:
+        with self._lock.held():
             started = time.perf_counter()
             # Left as they are, these make pynq load a firmware file that another overlay may have
             # overwritten since, and skip its record of what is loaded.

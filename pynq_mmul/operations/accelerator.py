@@ -1,9 +1,7 @@
 """An open device, as users see it."""
 
 import operator
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
-from ..errors import DeviceError
-from ..support.locks import thread_lock
-from ..support.table import Table
 from .jacobi import jacobi
 from .layers import compile_layers
 from .matmul import matmul
+from .open_device import OpenDevice
 from .operands import as_8_bit, require_memory
 from .repeats import Repeats
-from .run import Run, duration
 from .solutions import GridSolution, SystemSolution
 from .solve import solve
 from .weights import Weights
@@ -29,32 +24,12 @@ if TYPE_CHECKING:
     from ..models.reader import ModelSource
 
 
-class Accelerator:
+class Accelerator(OpenDevice):
     """Runs operations on one device. Calls from several threads take turns."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend = backend
-        self.last_run: Run | None = None
-        self.closed = False
+        super().__init__(backend)
         self._repeats = Repeats()
-        self._lock: AbstractContextManager[Any] = thread_lock()
-
-    @property
-    def name(self) -> str:
-        return self.backend.name
-
-    @property
-    def description(self) -> str:
-        return self.backend.description
-
-    @property
-    def simulated(self) -> bool:
-        return self.backend.simulated
-
-    @property
-    def load_seconds(self) -> float:
-        """Time spent loading the bitstream or building kernels. It is in no other figure."""
-        return self.backend.load_seconds
 
     def matmul(
         self,
@@ -152,51 +127,5 @@ class Accelerator:
         if min(sizes, default=0) < 0:
             raise ValueError(f"shape {sizes} has a negative size")
         require_memory(sizes, element.itemsize, "an array")
-        with self._lock:
-            self._require_open()
+        with self._held():
             return self.backend.allocate(sizes, element)
-
-    @contextmanager
-    def operation(self) -> Iterator[None]:
-        """Holds the device for one operation, and records it in `last_run` if it succeeds."""
-        with self._lock:
-            self._require_open()
-            backend = self.backend
-            backend.begin()
-            loading, started = backend.load_seconds, time.perf_counter()
-            yield
-            seconds = time.perf_counter() - started - (backend.load_seconds - loading)
-            self.last_run = Run(
-                backend.description,
-                backend.simulated,
-                seconds,
-                clock_mhz=backend.clock_mhz,
-                **vars(backend.meter),
-            )
-
-    def close(self) -> None:
-        """Gives back the device's buffers. Arrays that it returned stay valid."""
-        with self._lock:
-            if not self.closed:
-                self.closed = True
-                self.backend.close()
-
-    def __enter__(self) -> "Accelerator":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __repr__(self) -> str:
-        return f"<{'closed ' if self.closed else ''}{self.name} device: {self.description}>"
-
-    def _repr_markdown_(self) -> str:
-        table = Table(f"**{self.description}**" + " (closed)" * self.closed, ["Device", self.name])
-        table.add("Load time, in no other figure", duration(self.load_seconds))
-        for label, value in self.backend.facts().items():
-            table.add(label, value)
-        return str(table)
-
-    def _require_open(self) -> None:
-        if self.closed:
-            raise DeviceError(f"the {self.name} device is closed")

@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from contextlib import AbstractContextManager
 from typing import Any
 
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -12,6 +13,16 @@ def thread_lock() -> "threading.RLock":
     lock = threading.RLock()
     _locks.add(lock)
     return lock
+
+
+class DeviceLock:
+    """A re-entrant lock that makes the users of a device take turns. This one knows only of threads."""
+
+    def __init__(self) -> None:
+        self._threads = thread_lock()
+
+    def held(self) -> AbstractContextManager[Any]:
+        return self._threads
 
 
 def _free_locks_of_lost_threads() -> None:

@@ -7,6 +7,8 @@ import time
 from contextvars import ContextVar
 from typing import Any
 
+from .interrupts import AlwaysCalled
+
 DELAY_SECONDS = 1.0  # shorter work shows no bar, and does not even import tqdm
 TICK_SECONDS = 0.5
 
@@ -39,22 +41,26 @@ class Progress:
         self._note = ""
         self._bar: Any = None
         self._ticker: threading.Thread | None = None
+        self._outer: Progress | None = None
 
     def __enter__(self) -> "Progress":
         self._outer = _current.get()
-        self._token = _current.set(self)
         self._due = time.monotonic() + DELAY_SECONDS
+        _current.set(self)
         if self._ticking and not self._outer and _is_watched():
             self._ended = threading.Event()
             self._ticker = threading.Thread(target=self._tick, daemon=True)
             self._ticker.start()
         return self
 
+    @AlwaysCalled
     def __exit__(self, *_: object) -> None:
-        _current.reset(self._token)
+        if _current.get() is self:
+            _current.set(self._outer)
         if self._ticker:
             self._ended.set()
-            self._ticker.join()
+            if self._ticker.is_alive():
+                self._ticker.join()
         if self._bar is not None:
             self._bar.close()
 

@@ -2,43 +2,39 @@
 
 import fcntl
 import os
+import weakref
+from collections.abc import Generator
 from pathlib import Path
 
-from ...support.locks import thread_lock
+from ...support.interrupts import interrupt_safe_context
+from ...support.locks import DeviceLock
 from ...support.progress import Progress
 
 
-class BoardLock:
-    """Re-entrant. A record lock belongs to its process, so it also parts a forked child from its parent."""
+class BoardLock(DeviceLock):
+    """Adds a record lock on a file. That belongs to its process, so it also parts a child from its parent."""
 
     def __init__(self, path: Path) -> None:
-        self._threads = thread_lock()
-        self._file = path.open("ab", buffering=0)
-        self._process, self._depth = os.getpid(), 0
+        super().__init__()
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o644)
+        weakref.finalize(self, os.close, self._file).atexit = False
+        self._holder: int | None = None  # this process, or the parent that held the lock as it forked
 
-    def __enter__(self) -> None:
-        self._threads.acquire()
-        if self._process != os.getpid():
-            self._process, self._depth = os.getpid(), 0
-        self._depth += 1
-        try:
-            if self._depth == 1:
+    @interrupt_safe_context
+    def held(self) -> Generator[None, None, None]:
+        with self._threads:
+            process = os.getpid()
+            if self._holder == process:
+                yield
+                return
+            try:
                 self._wait_for_other_processes()
-        except BaseException:
-            self.__exit__()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            self._depth -= 1
-            if not self._depth:
-                fcntl.lockf(self._file, fcntl.LOCK_UN)
-        finally:
-            self._threads.release()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
+                self._holder = process
+                yield
+                self._unlock()  # not in a `finally`, which an interrupt could cut short
+            except BaseException:
+                self._unlock()
+                raise
 
     def _wait_for_other_processes(self) -> None:
         try:
@@ -46,3 +42,7 @@ class BoardLock:
         except (BlockingIOError, PermissionError):
             with Progress("waiting for another process that is using the FPGA", ticking=True):
                 fcntl.lockf(self._file, fcntl.LOCK_EX)
+
+    def _unlock(self) -> None:
+        self._holder = None
+        fcntl.lockf(self._file, fcntl.LOCK_UN)

@@ -3,10 +3,9 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from ...errors import DeviceError
-from ...support.locks import thread_lock
+from ...support.locks import DeviceLock
 
 
 class Platform:
@@ -20,9 +19,9 @@ class Platform:
         """The bitstream to load when the user names none."""
         raise NotImplementedError
 
-    def new_lock(self) -> AbstractContextManager[Any]:
+    def new_lock(self) -> DeviceLock:
         """A re-entrant lock that keeps out all others who can reach this board."""
-        return thread_lock()
+        return DeviceLock()
 
     def prepare(self, bitfile: Path, download: bool) -> None:
         """Runs before pynq reads the bitstream's metadata."""

@@ -14,7 +14,7 @@ from .devices.fpga.platform import Platform
 from .devices.fpga.pynq_api import pynq
 from .errors import DeviceError
 from .operations.accelerator import Accelerator
-from .operations.convergence import check_real
+from .support.arguments import check_real
 from .support.locks import thread_lock
 
 # Overlays on one board share its DMA and IP, so they share a lock.

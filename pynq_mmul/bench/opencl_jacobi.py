@@ -71,7 +71,7 @@ def beside_memory_limit(backend: OpenCLBackend, quick: bool) -> Table:
     for side, count in QUICK_PROBLEMS if quick else GPU_PROBLEMS:
         u, f = random_grids(side, side)
         for g in (None, f):
-            with closing(backend.open_grid(u.copy(), g)) as grid:
+            with closing(backend.poisson_engine().open_grid(u.copy(), g)) as grid:
                 grid.sweep(count)
                 require_same(grid.read(), openmp(u, np.zeros_like(u) if g is None else g, count), "OpenCL")
                 seconds = best_seconds({"OpenCL": partial(grid.sweep, count)}, quick)

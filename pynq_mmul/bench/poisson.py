@@ -15,12 +15,12 @@ from ..errors import DeviceError
 from ..hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
 from ..measure.references import require_same
 from ..measure.timer import best_seconds, time_in_turns
-from ..operations.coarsening import cycle_steps, level_shapes
-from ..operations.multigrid import OneDevice
-from ..operations.poisson import check_grid, for_multigrid
 from ..operations.problems import Problem, hot_edge, obstacle
 from ..operations.run import duration
-from ..operations.solutions import GridSolution
+from ..poisson.coarsening import cycle_steps, level_shapes
+from ..poisson.problem import check_grid, for_multigrid
+from ..poisson.solution import GridSolution
+from ..poisson.solver import OneDevice
 from ..support.table import Table, verdict
 from . import Settings
 from .poisson_peers import AlgebraicMultigrid, sine_transform

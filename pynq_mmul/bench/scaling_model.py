@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..devices.fpga.tiling import plan_strips
+from ..devices.fpga.poisson.tiling import plan_strips
 from ..devices.network.halo import MIN_STRIPS
 from ..hardware.config import Config
 from ..hardware.jobs.jacobi import JACOBI_LANES, padded_columns

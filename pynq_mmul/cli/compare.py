@@ -10,8 +10,8 @@ import numpy as np
 from ..compare import Comparison, compare_jacobi, compare_matmul
 from ..files.replace import replacing
 from ..measure.references import random_operands
-from ..operations.operands import require_memory
 from ..operations.problems import sine
+from ..support.arguments import require_memory
 from ..support.progress import say
 from .matrix_files import STANDARD_OUTPUT, check_writable, read_operands
 from .options import add_config_option, add_operand_options

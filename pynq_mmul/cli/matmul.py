@@ -8,7 +8,8 @@ import numpy as np
 
 from .. import api
 from ..operations.matmul import result_shape
-from ..operations.operands import MAX_SHIFT, RESULT_TYPES, require_memory
+from ..operations.operands import MAX_SHIFT, RESULT_TYPES
+from ..support.arguments import require_memory
 from .matrix_files import check_output, read_operands, write_matrix
 from .options import (
     add_device_options,

@@ -16,7 +16,8 @@ from ..files.reader import TextMatrix, read_text
 from ..files.replace import naming_errors, replacing
 from ..files.writer import csv_blocks
 from ..operations.matmul import result_shape
-from ..operations.operands import OperandError, as_8_bit, as_numbers
+from ..operations.operands import as_8_bit
+from ..support.arguments import OperandError, as_numbers
 from ..support.progress import say
 
 FilePath = str | os.PathLike[str]

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..files.replace import replacing
-from ..operations.convergence import Request, Stop, check_request
-from ..operations.multigrid import prepare
-from ..operations.operands import OperandError
-from ..operations.poisson import Poisson, check_grid, for_sweeps
 from ..operations.problems import ALL_ROWS, PROBLEMS, Problem
-from ..operations.solutions import GridSolution
+from ..poisson.problem import Poisson, check_grid, for_sweeps
+from ..poisson.request import Request, check_request
+from ..poisson.solution import GridSolution
+from ..poisson.solver import prepare
+from ..support.arguments import OperandError
+from ..support.convergence import Stop
 from ..support.progress import say
 from .matrix_files import check_output, check_writable, read_matrix, write_matrix
 from .options import check_waveform

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..measure.references import reference_matmul, reference_sweeps
-from ..operations.convergence import check_iterations
 from ..operations.matmul import result_shape
-from ..operations.operands import as_8_bit, require_memory
-from ..operations.poisson import check_grid, for_sweeps
+from ..operations.operands import as_8_bit
+from ..poisson.problem import check_grid, for_sweeps
+from ..support.arguments import check_iterations, require_memory
 from .measure import Workload, measure_all
 from .report import Comparison
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..operations.run import duration
-from ..operations.solutions import new_figure
+from ..support.convergence import new_figure
 from ..support.table import Table
 from .measure import Measurement
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import DeviceError
 from .layers import CompiledLayers, Convolution, Epilogue, Layer
-from .levels import Level, Levels
+from .poisson.levels import PoissonEngine
 
 # The longest sum of 8-bit products that cannot overflow int32.
 LONGEST_EXACT_K = 32768
@@ -31,24 +31,6 @@ class ResidentWeights:
 
     def __init__(self, b: np.ndarray) -> None:
         self.b = b
-
-
-class Grid(ABC):
-    """A Jacobi problem that stays on a device between sweeps."""
-
-    @abstractmethod
-    def sweep(self, count: int) -> float:
-        """Does `count` sweeps, one or more, and returns the last one's `change`.
-
-        The change is NaN or infinite if any cell is. It advances the progress bar by the cells updated.
-        """
-
-    @abstractmethod
-    def read(self) -> np.ndarray:
-        """The grid as it stands, in an array that the caller may keep."""
-
-    def close(self) -> None:  # noqa: B027
-        """Gives back the device's memory."""
 
 
 class Backend(ABC):
@@ -112,17 +94,9 @@ class Backend(ABC):
         """
         return None
 
-    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
-        """Puts a grid and its right-hand side `h*h*f` on the device; None is +0 everywhere.
-
-        Both are C-contiguous float32 without subnormals, and are the device's to overwrite. They are finite,
-        except that a NaN in `g` marks a fixed cell.
-        """
+    def poisson_engine(self) -> PoissonEngine:
+        """The part of the device that sweeps grids and runs multigrid."""
         raise DeviceError(f"{self.description} cannot do Jacobi sweeps; choose another device")
-
-    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
-        """Puts a grid on the device for multigrid. The arrays are as above, but `g` may be a single row."""
-        raise DeviceError(f"{self.description} cannot run multigrid; choose another device")
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         """A zeroed array that the device uses in place. It stays valid after `close`."""

@@ -1,25 +1,19 @@
 """The `numpy` device: the fastest exact route through NumPy and its BLAS."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..support.progress import advance
-from .backend import Backend, Grid, ResidentWeights
-from .host import as_slices, has_fixed_cells, values_of
+from .backend import Backend, ResidentWeights
+from .host import as_slices, values_of
 from .host_epilogue import apply_epilogue
 from .layers import Epilogue
-from .levels import Level, Levels
-from .numpy_levels import NumpyLevels
+from .poisson.levels import PoissonEngine
+from .poisson.numpy_levels import NumpyEngine
 
 # float32 holds every integer up to 2**24, and a product of two int8 values is at most 2**14.
 EXACT_SIGNED_K = 1024
 EXACT_UNSIGNED_K = 256
 ELEMENTS_AT_ONCE = 1 << 22  # bounds each float32 temporary
-CELLS_AT_ONCE = 1 << 15  # a band of the grid whose temporaries stay in the cache
-
-SMALLEST_NORMAL = np.float32(2.0**-126)
-SMALLEST_KEPT_SUM = np.float32(2.0**-124)
 
 
 class FloatOperand:
@@ -55,11 +49,8 @@ class BlasBackend(Backend):
             apply_epilogue(_exact_sums(FloatOperand(a[..., rows, :], k), right), epilogue, out[..., rows, :])
             advance(out[..., rows, :].size * k)
 
-    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
-        return SlicedGrid(u, g)
-
-    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
-        return NumpyLevels(levels, u, g, counted)
+    def poisson_engine(self) -> PoissonEngine:
+        return NumpyEngine()
 
 
 def _exact_sums(a: FloatOperand, b: FloatOperand) -> np.ndarray:
@@ -75,41 +66,6 @@ def _exact_sums(a: FloatOperand, b: FloatOperand) -> np.ndarray:
     if b.offset:
         sums += b.offset * (a.values @ ones).astype(np.int32)[..., None]
     return sums
-
-
-class SlicedGrid(Grid):
-    def __init__(self, u: np.ndarray, g: np.ndarray | None) -> None:
-        self._u, self._next, self._g = u, u.copy(), g
-        self._fixed = np.isnan(g) if has_fixed_cells(g) else None
-        self._bands = as_slices(len(u) - 2, CELLS_AT_ONCE // u.shape[1])
-
-    def sweep(self, count: int) -> float:
-        with np.errstate(all="ignore"):
-            for _ in range(count):
-                for band in self._bands:
-                    self._update(band.start + 1, band.stop + 1)
-                self._u, self._next = self._next, self._u
-                advance(self._u.size)
-            changes = [np.abs(self._u[1:-1][band] - self._next[1:-1][band]).max() for band in self._bands]
-            return float(_flush(np.array(changes), SMALLEST_NORMAL).max())
-
-    def read(self) -> np.ndarray:
-        return self._u.copy()
-
-    def _update(self, top: int, bottom: int) -> None:
-        u = self._u
-        # A cell's S + E is the N + W of its neighbour down and to the right.
-        pairs = _flush(u[top - 1 : bottom, 1:] + u[top : bottom + 1, :-1], SMALLEST_NORMAL)
-        sums = _flush(pairs[:-1, :-1] + pairs[1:, 1:], SMALLEST_NORMAL)
-        sums += np.float32(0) if self._g is None else self._g[top:bottom, 1:-1]
-        np.multiply(_flush(sums, SMALLEST_KEPT_SUM), np.float32(0.25), out=self._next[top:bottom, 1:-1])
-        if self._fixed is not None:
-            np.copyto(self._next[top:bottom], u[top:bottom], where=self._fixed[top:bottom])
-
-
-def _flush(values: np.ndarray, limit: np.float32) -> np.ndarray:
-    """Turns what is smaller than `limit` into zero of the same sign, in place."""
-    return np.multiply(values, np.float32(0), out=values, where=np.abs(values) < limit)
 
 
 def open_backend(selector: str) -> Backend:

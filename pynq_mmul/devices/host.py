@@ -1,7 +1,5 @@
 """Array work on the host that devices and operations share."""
 
-from typing import TypeGuard
-
 import numpy as np
 
 from .backend import ResidentWeights
@@ -15,10 +13,6 @@ def as_slices(length: int, step: int) -> list[slice]:
     """Cuts `range(length)` into runs of `step`, or of one if `step` is zero."""
     step = max(1, step)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
-
-
-def has_fixed_cells(g: np.ndarray | None) -> TypeGuard[np.ndarray]:
-    return g is not None and bool(np.isnan(g.max()))
 
 
 def largest_size(values: np.ndarray) -> float:

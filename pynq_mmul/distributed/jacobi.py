@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..operations.convergence import check_request, sweep
-from ..operations.multigrid import prepare, solve_poisson
-from ..operations.poisson import check_rows, check_shape, for_sweeps
-from ..operations.solutions import GridSolution
+from ..poisson.problem import check_rows, check_shape, for_sweeps
+from ..poisson.request import check_request
+from ..poisson.solution import GridSolution
+from ..poisson.solver import prepare, solve_poisson
+from ..poisson.sweeps import sweep
 from .group import Group
 from .multigrid import SplitDomain
 from .slabs import SlabGrid, split_grid

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.fpga.levels import FpgaLevels
-from ..devices.fpga.tiling import Span
-from ..devices.levels import HALO, Correct, Field, Level, Levels, Step, some_rows
+from ..devices.fpga.poisson.levels import FpgaLevels
+from ..devices.fpga.poisson.tiling import Span
 from ..devices.network import Steps
 from ..devices.network.levels import Exchange, Gather, run_linked
-from ..operations.coarsening import COARSEN_REACH, FIXED_LEAK, Obstacles, coarsen, level_shapes, make_levels
-from ..operations.multigrid import Cycles, Domain
+from ..devices.poisson.levels import HALO, Correct, Field, Level, Levels, Step, some_rows
+from ..poisson.coarsening import COARSEN_REACH, FIXED_LEAK, Obstacles, coarsen, level_shapes, make_levels
+from ..poisson.solver import Cycles, Domain
 from .group import Group, LinkedRank, Rank
 from .hosts import share_of
 
@@ -87,7 +87,11 @@ class SplitDomain(Domain):
                 span = self.partition.rows(0, rank.rank)
                 rows = _within(held[hosts.rank], span.held)
                 own_g = some_rows(g, len(u), range(rows.start, rows.stop)).copy()
-                slabs.append(rank.backend.open_levels(levels, u[rows].copy(), own_g, span.local(span.owned)))
+                slabs.append(
+                    rank.backend.poisson_engine().open_levels(
+                        levels, u[rows].copy(), own_g, span.local(span.owned)
+                    )
+                )
         return _SplitLevels(self, slabs)
 
     def largest(self, *values: float) -> Sequence[float]:

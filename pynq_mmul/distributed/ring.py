@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.network import Call
 from ..hardware.jobs.network import NET_MAX_BOARDS, Collective, Reduction
-from ..operations.convergence import check_whole
-from ..operations.solutions import GridSolution
+from ..poisson.solution import GridSolution
+from ..support.arguments import check_whole
 from ..support.table import Table
 from .engine import EngineCall, run_engine
 from .jacobi import jacobi

@@ -6,9 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ..devices.backend import Backend, Grid
-from ..devices.fpga.tiling import Span
+from ..devices.backend import Backend
+from ..devices.fpga.poisson.tiling import Span
 from ..devices.network import Steps
+from ..devices.poisson.levels import Grid
 from .group import Group, LinkedRank, Rank, UnlinkedRank
 from .hosts import share_of
 
@@ -165,7 +166,7 @@ class _HostSlab:
 
 
 def _open_copy(backend: Backend, u: np.ndarray, g: np.ndarray | None) -> Grid:
-    return backend.open_grid(u.copy(), None if g is None else g.copy())
+    return backend.poisson_engine().open_grid(u.copy(), None if g is None else g.copy())
 
 
 def _bits(change: float) -> int:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from .. import api
 from ..errors import DeviceError
-from ..operations.solutions import GridSolution
+from ..poisson.solution import GridSolution
 
 
 def random_integers(rng: np.random.Generator, shape: tuple[int, ...], dtype: type = np.uint8) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..distributed.engine import run_engine as run_engines
 from ..distributed.hosts import share_of
 from ..distributed.jacobi import jacobi as distributed_jacobi
 from ..distributed.matmul import matmul as distributed_matmul
-from ..operations.solutions import GridSolution
+from ..poisson.solution import GridSolution
 from .communicator import OffloadedComm, offload
 from .hosts import private_hosts
 

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
-from .jacobi import jacobi
+from ..poisson.jacobi import jacobi
+from ..poisson.solution import GridSolution
+from ..support.arguments import require_memory
 from .layers import compile_layers
 from .matmul import matmul
 from .open_device import OpenDevice
-from .operands import as_8_bit, require_memory
+from .operands import as_8_bit
 from .repeats import Repeats
-from .solutions import GridSolution, SystemSolution
+from .solutions import SystemSolution
 from .solve import solve
 from .weights import Weights
 

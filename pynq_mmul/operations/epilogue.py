@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.host_epilogue import LIMITS
 from ..devices.layers import INT32, Epilogue
-from .operands import as_8_bit, as_numbers, check_result_type, check_shift
+from ..support.arguments import as_numbers
+from .operands import as_8_bit, check_result_type, check_shift
 
 DEFAULT_SHIFT = 8
 

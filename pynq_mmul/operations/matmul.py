@@ -11,9 +11,10 @@ from ..devices.backend import LONGEST_EXACT_K, STACK_BATCH, Backend, ResidentWei
 from ..devices.host import as_slices
 from ..devices.host_epilogue import RAW_SUMS, apply_epilogue
 from ..devices.layers import INT32, MAX_SCALE, Epilogue
+from ..support.arguments import require_memory
 from ..support.progress import Progress
 from .epilogue import check_epilogue
-from .operands import as_8_bit, check_result_type, require_memory
+from .operands import as_8_bit, check_result_type
 from .weights import Weights, cut
 
 SUMS_AT_ONCE = 1 << 21  # bounds the 64-bit partial sums held on the host

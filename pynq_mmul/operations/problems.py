@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..hardware.jobs.jacobi import JACOBI_MIN_SIDE
-from .operands import require_memory
+from ..support.arguments import require_memory
 
 ALL_ROWS = slice(None)
 

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from ..devices.backend import LONGEST_EXACT_K, Backend
 from ..devices.host import as_slices
+from ..support.arguments import OperandError, as_numbers, check_iterations, check_real, require_memory
+from ..support.convergence import Stop
 from ..support.progress import Progress
-from .convergence import Stop, check_iterations, check_real
 from .krylov import SearchSpace, norms
 from .matmul import matmul
-from .operands import OperandError, as_numbers, require_memory
 from .solutions import SystemSolution
 from .weights import Weights
 

@@ -68,7 +68,7 @@ def check_multigrid(dev, rng, shape, kinds=range(4)):
 
 def check_sweeps(dev, u, g, counts):
     with dev.operation():
-        grid = dev.backend.open_grid(u.copy(), None if g is None else g.copy())
+        grid = dev.backend.poisson_engine().open_grid(u.copy(), None if g is None else g.copy())
         for count in counts:
             u, change = reference_sweeps(u, g, count)
             assert grid.sweep(count) == change, (u.shape, count)

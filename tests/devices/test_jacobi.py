@@ -42,7 +42,7 @@ def test_overflow_shows_in_the_change(jacobi_dev, count):
     u = np.zeros((40, 50), np.float32)
     u[5:8, 5:8], u[5:8, 9:12] = 3e38, -3e38
     with jacobi_dev.operation():
-        assert not math.isfinite(jacobi_dev.backend.open_grid(u, None).sweep(count))
+        assert not math.isfinite(jacobi_dev.backend.poisson_engine().open_grid(u, None).sweep(count))
 
 
 def test_the_process_keeps_its_subnormals(jacobi_dev, rng):

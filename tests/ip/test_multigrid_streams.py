@@ -5,7 +5,7 @@ import numpy as np
 from cocotb.triggers import ClockCycles
 from cocotbext.axi import AxiStreamBus, AxiStreamSource
 
-from pynq_mmul.devices.numpy_levels import full_weighting, laplacian, weigh
+from pynq_mmul.devices.poisson.numpy_levels import full_weighting, laplacian, weigh
 from pynq_mmul.hardware import registers
 from pynq_mmul.hardware.jobs.jacobi import MULTIGRID, Start
 from pynq_mmul.hardware.registers import Error

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pynq_mmul.operations import krylov
-from pynq_mmul.operations.convergence import Stop
+from pynq_mmul.support.convergence import Stop
 
 
 def with_dominance(entries, dominance):

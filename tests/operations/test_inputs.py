@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pynq_mmul as pm
-from pynq_mmul.operations import operands
+from pynq_mmul.support import arguments
 from tests.hdl import ROOT
 
 
@@ -111,7 +111,7 @@ def test_a_masked_out_shows_the_result(dev):
 
 def test_the_memory_limit_counts_working_copies(dev, monkeypatch):
     square = np.eye(100, dtype=np.float32)
-    monkeypatch.setattr(operands, "HOST_MEMORY_BYTES", 5 * square.nbytes // 2)
+    monkeypatch.setattr(arguments, "HOST_MEMORY_BYTES", 5 * square.nbytes // 2)
     for job in (lambda: dev.jacobi(square), lambda: dev.solve(square, square[0])):
         with pytest.raises(ValueError, match="this machine has"):
             job()

@@ -5,10 +5,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from pynq_mmul.devices.backend import Grid
+from pynq_mmul.devices.poisson.levels import Grid
 from pynq_mmul.hardware.config import config_names, load_config
-from pynq_mmul.operations.convergence import STEP_SWEEPS, Stop, sweep
 from pynq_mmul.operations.problems import hot_edge
+from pynq_mmul.poisson.sweeps import STEP_SWEEPS, sweep
+from pynq_mmul.support.convergence import Stop
 from tests.devices.checks import flushed, reference_sweeps
 
 

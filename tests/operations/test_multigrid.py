@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pynq_mmul.operations.convergence import Stop
 from pynq_mmul.operations.problems import hot_edge, obstacle, sine
+from pynq_mmul.support.convergence import Stop
 from tests.reference import direct_poisson
 
 MASKS = {

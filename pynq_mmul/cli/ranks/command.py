@@ -21,7 +21,7 @@ from ...files.replace import replacing
 from ...files.writer import csv_blocks
 from ...mpi import MPI
 from ...mpi.hosts import private_hosts
-from ...operations.operands import require_memory
+from ...support.arguments import require_memory
 from ...support.progress import say
 from ..main import exit_status
 from ..matrix_files import STANDARD_OUTPUT, is_npy

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...distributed.hosts import Hosts
 from ...distributed.jacobi import jacobi
-from ...operations.convergence import check_real
-from ...operations.poisson import check_grid, check_rows
 from ...operations.problems import Problem
-from ...operations.solutions import GridSolution
+from ...poisson.problem import check_grid, check_rows
+from ...poisson.solution import GridSolution
+from ...support.arguments import check_real
 from .. import poisson
 from ..matrix_files import read_matrix
 from .command import mapped, open_group, own_rows, run_on_ranks, scatter, write_rows

@@ -7,7 +7,8 @@ import numpy as np
 from ...distributed.hosts import Hosts
 from ...distributed.matmul import matmul
 from ...operations.matmul import result_shape
-from ...operations.operands import OperandError, as_8_bit
+from ...operations.operands import as_8_bit
+from ...support.arguments import OperandError
 from ..matrix_files import check_output, read_operand, read_operands, say_notes, write_matrix
 from ..options import check_matmul_arguments
 from .command import mapped, open_group, own_rows, run_on_ranks, scatter, write_rows

@@ -14,15 +14,15 @@ from ...hardware.engines import engines_in
 from ...hardware.jobs.identify import IDENTIFY
 from ...hardware.jobs.jacobi import JACOBI_LANES
 from ...hardware.jobs.matmul import TILE
-from ..backend import Backend, Grid, ResidentWeights
+from ..backend import Backend, ResidentWeights
 from ..layers import CompiledLayers, Epilogue, Layer
-from ..levels import Level, Levels
+from ..poisson.levels import PoissonEngine
 from .buffers import Buffers
-from .jacobi import JacobiEngine
 from .matmul.layer_parts import why_unsupported
 from .matmul.layers import FpgaLayers
 from .matmul.products import Products
 from .platform import Platform
+from .poisson.engine import JacobiEngine
 from .program import Program
 from .runner import Runner
 
@@ -98,13 +98,9 @@ class FpgaBackend(Backend):
     def compile_layers(self, layers: Sequence[Layer], outputs: Sequence[str]) -> CompiledLayers:
         return FpgaLayers(self.engines, self.runner, self.buffers, self._products, layers, outputs)
 
-    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
+    def poisson_engine(self) -> PoissonEngine:
         self.require_engine("jacobi")
-        return self._jacobi.open_grid(u, g)
-
-    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
-        self.require_engine("jacobi")
-        return self._jacobi.open_levels(levels, u, g, counted)
+        return self._jacobi
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return self.buffers.allocate(shape, dtype)

@@ -6,9 +6,9 @@ from ...hardware.jobs.jacobi import JACOBI, JACOBI_LANES, padded_columns
 from ...hardware.jobs.network import NET_COLLECTIVE, NET_HALO
 from ...hardware.layout import Job
 from ..fpga.buffers import buffer_of
-from ..fpga.grid import slowest_pass_cycles
+from ..fpga.poisson.grid import slowest_pass_cycles
+from ..fpga.poisson.tiling import Span, padded, plan_strips
 from ..fpga.program import Program
-from ..fpga.tiling import Span, padded, plan_strips
 from .calls import MAXIMUM
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, job_fields

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...hardware.jobs.network import NET_CHUNK_WORDS, NET_COLLECTIVE, NET_WORD_BYTES, Collective
-from ..fpga.levels import FpgaLevels
-from ..levels import Field, Step
+from ..fpga.poisson.levels import FpgaLevels
+from ..poisson.levels import Field, Step
 from .calls import Call
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, MAX_PACKET_BYTES, job_fields

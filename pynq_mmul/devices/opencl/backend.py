@@ -3,7 +3,6 @@
 import math
 import os
 import weakref
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,16 @@ import pyopencl as cl
 
 from ...errors import DeviceError
 from ...support.progress import say
-from ..backend import STACK_BATCH, Backend, Grid, Meter, ResidentWeights
+from ..backend import STACK_BATCH, Backend, Meter, ResidentWeights
 from ..host import values_of
 from ..host_epilogue import multiply_with_host_epilogue
 from ..layers import Epilogue
-from ..levels import Level, Levels
+from ..poisson.levels import PoissonEngine
 from .cpu_matmul import SHAPES, CpuFamily, cpu_families
 from .discovery import describe, is_cpu, is_llvmpipe, require_own_process, select
 from .family import Family, contiguous
 from .gpu_matmul import GpuFamily, gpu_families
-from .jacobi import Sweeper
-from .multigrid import MultigridKernels
+from .poisson.engine import OpenCLEngine
 from .runtime import FLAGS, Runtime, page_aligned
 
 FAMILY_VARIABLE = "PYNQ_MMUL_OPENCL_KERNEL"
@@ -52,8 +50,7 @@ class OpenCLBackend(Backend):
         stacked = MAX_CPU_STACKED_BYTES if isinstance(self.family, CpuFamily) else self.max_stacked_bytes
         self.max_stacked_bytes = min(stacked, self.runtime.buffer_bytes // STACK_BATCH)
         self.description = f"OpenCL on {describe(device)}, {self.family.name} kernel"
-        self.sweeper = Sweeper(self.runtime, for_cpu=isinstance(self.family, CpuFamily))
-        self.multigrid = MultigridKernels(self.runtime, for_cpu=isinstance(self.family, CpuFamily))
+        self._poisson = OpenCLEngine(self.runtime, for_cpu=isinstance(self.family, CpuFamily))
 
     @property
     def load_seconds(self) -> float:  # type: ignore[override]
@@ -89,11 +86,8 @@ class OpenCLBackend(Backend):
         except cl.Error as error:
             raise self.runtime.failure(error) from error
 
-    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
-        return self.sweeper.open_grid(u, g)
-
-    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
-        return self.multigrid.open_levels(levels, u, g, counted)
+    def poisson_engine(self) -> PoissonEngine:
+        return self._poisson
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         """Page-aligned where the device shares the host's memory, and otherwise pinned for its DMA."""

@@ -83,7 +83,7 @@ class Runtime:
     ) -> cl.Program:
         """Compiles .cl files as one program. `rewrite` may change the binary, which is then loaded again."""
         source = "".join(
-            f'#line 1 "{name}"\n{Path(__file__).with_name(name).read_text("utf-8")}'
+            f'#line 1 "{name}"\n{(Path(__file__).parent / name).read_text("utf-8")}'
             for name in ("common.cl", *files)
         )
         flags = ["-w", *options, *(f"-D{name}={value}" for name, value in defines.items())]

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pynq_mmul as pm
+from pynq_mmul.devices.fpga.poisson.tiling import plan_strips
 from pynq_mmul.devices.fpga.program import Program
-from pynq_mmul.devices.fpga.tiling import plan_strips
 from pynq_mmul.operations.problems import hot_edge, obstacle
 from pynq_mmul.sim.faults import Fault
 from tests.devices.checks import (
@@ -127,7 +127,7 @@ def test_multigrid_on_a_grid_larger_than_contiguous_memory(board, rng):
 
 
 def test_a_cycle_with_more_steps_than_a_program_holds(board, rng, monkeypatch):
-    monkeypatch.setattr("pynq_mmul.devices.fpga.levels.MAX_STEPS", 5)
+    monkeypatch.setattr("pynq_mmul.devices.fpga.poisson.levels.MAX_STEPS", 5)
     check_multigrid(board, rng, (7, 60), kinds=[0])
 
 
@@ -138,7 +138,7 @@ def test_no_contiguous_memory_at_all_is_an_error(board):
 
 
 def test_a_failed_pass_leaves_no_buffers_and_a_working_device(board, rng, monkeypatch):
-    monkeypatch.setattr("pynq_mmul.devices.fpga.workspace.MAX_POOLED_BYTES", 0)
+    monkeypatch.setattr("pynq_mmul.devices.fpga.poisson.workspace.MAX_POOLED_BYTES", 0)
     board.device.faults = Fault.EARLY_TLAST_IN
     with pytest.raises(pm.DeviceError, match="TLAST"):
         board.jacobi(hot_edge(20, 20).u, iterations=9)

@@ -7,7 +7,7 @@ import pytest
 from pynq_mmul import selftest
 from pynq_mmul.cli.main import main
 from pynq_mmul.device_table import open_device
-from pynq_mmul.devices.fpga.grid import FpgaGrid
+from pynq_mmul.devices.fpga.poisson.grid import FpgaGrid
 from pynq_mmul.hardware import design
 from pynq_mmul.sim.board import SimulatedKria
 from pynq_mmul.sim.faults import Fault

@@ -12,14 +12,15 @@ import numpy as np
 
 from ..devices.backend import Backend
 from ..devices.host import as_slices, largest_size
-from ..devices.levels import Field, Step
-from ..devices.numpy_levels import laplacian
+from ..devices.poisson.levels import Field, Step
+from ..devices.poisson.numpy_levels import laplacian
 from ..hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS, MIN_WEIGHED_LOG2
+from ..support.convergence import Stop
 from ..support.progress import Progress
 from .coarsening import coarse_obstacles, cycle_steps, level_shapes, make_levels
-from .convergence import Request, Stop
-from .poisson import CELLS_AT_ONCE, Poisson, Rounded, effect_of_rounding, for_multigrid, require_finite
-from .solutions import GridSolution
+from .problem import CELLS_AT_ONCE, Poisson, Rounded, effect_of_rounding, for_multigrid, require_finite
+from .request import Request
+from .solution import GridSolution
 
 DEFAULT_TOLERANCE = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-12}  # of the largest |u|
 # The error after a cycle is within this share of its correction in all trials, with room to spare. A
@@ -79,7 +80,7 @@ class OneDevice(Domain):
             self._levels = make_levels(self.shape, coarse_obstacles(problem.fixed))
 
     def open(self, u: np.ndarray, g: np.ndarray) -> Cycles:
-        return self._backend.open_levels(self._levels, u, g, slice(0, len(u)))
+        return self._backend.poisson_engine().open_levels(self._levels, u, g, slice(0, len(u)))
 
 
 def prepare(problem: Poisson, request: Request) -> Rounded | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ...hardware.jobs.jacobi import JACOBI_LANES, padded_columns
+from ....hardware.jobs.jacobi import JACOBI_LANES, padded_columns
 
 
 @dataclass(frozen=True)

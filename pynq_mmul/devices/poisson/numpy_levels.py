@@ -5,10 +5,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..hardware.jobs.jacobi import MIN_WEIGHED_LOG2
-from .host import largest_size
-from .levels import Field, Level, Levels, Restrict, Step, all_rows, coarser
+from ...hardware.jobs.jacobi import MIN_WEIGHED_LOG2
+from ...support.progress import advance
+from ..host import as_slices, largest_size
+from .levels import (
+    Field,
+    Grid,
+    Level,
+    Levels,
+    PoissonEngine,
+    Restrict,
+    Step,
+    all_rows,
+    coarser,
+    has_fixed_cells,
+)
 
+CELLS_AT_ONCE = 1 << 15  # a band of the grid whose temporaries stay in the cache
+
+SMALLEST_NORMAL = np.float32(2.0**-126)
+SMALLEST_KEPT_SUM = np.float32(2.0**-124)
 MIN_WEIGHED = np.float32(2.0**MIN_WEIGHED_LOG2)
 INSIDE = np.s_[1:-1, 1:-1]
 RED, BLACK = 1, 0  # (row + column) % 2. The cells that lie over the next level's are black
@@ -81,6 +97,49 @@ class NumpyLevels(HostLevels):
         r[INSIDE] = g if level else laplacian(u) + g
         r[INSIDE][np.isnan(g)] = 0
         return r
+
+
+class SlicedGrid(Grid):
+    def __init__(self, u: np.ndarray, g: np.ndarray | None) -> None:
+        self._u, self._next, self._g = u, u.copy(), g
+        self._fixed = np.isnan(g) if has_fixed_cells(g) else None
+        self._bands = as_slices(len(u) - 2, CELLS_AT_ONCE // u.shape[1])
+
+    def sweep(self, count: int) -> float:
+        with np.errstate(all="ignore"):
+            for _ in range(count):
+                for band in self._bands:
+                    self._update(band.start + 1, band.stop + 1)
+                self._u, self._next = self._next, self._u
+                advance(self._u.size)
+            changes = [np.abs(self._u[1:-1][band] - self._next[1:-1][band]).max() for band in self._bands]
+            return float(_flush(np.array(changes), SMALLEST_NORMAL).max())
+
+    def read(self) -> np.ndarray:
+        return self._u.copy()
+
+    def _update(self, top: int, bottom: int) -> None:
+        u = self._u
+        # A cell's S + E is the N + W of its neighbour down and to the right.
+        pairs = _flush(u[top - 1 : bottom, 1:] + u[top : bottom + 1, :-1], SMALLEST_NORMAL)
+        sums = _flush(pairs[:-1, :-1] + pairs[1:, 1:], SMALLEST_NORMAL)
+        sums += np.float32(0) if self._g is None else self._g[top:bottom, 1:-1]
+        np.multiply(_flush(sums, SMALLEST_KEPT_SUM), np.float32(0.25), out=self._next[top:bottom, 1:-1])
+        if self._fixed is not None:
+            np.copyto(self._next[top:bottom], u[top:bottom], where=self._fixed[top:bottom])
+
+
+def _flush(values: np.ndarray, limit: np.float32) -> np.ndarray:
+    """Turns what is smaller than `limit` into zero of the same sign, in place."""
+    return np.multiply(values, np.float32(0), out=values, where=np.abs(values) < limit)
+
+
+class NumpyEngine(PoissonEngine):
+    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
+        return SlicedGrid(u, g)
+
+    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
+        return NumpyLevels(levels, u, g, counted)
 
 
 def laplacian(u: np.ndarray) -> np.ndarray:

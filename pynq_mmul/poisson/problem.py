@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..devices.host import as_slices
 from ..hardware.jobs.jacobi import JACOBI_MIN_SIDE
-from .convergence import check_real
-from .operands import OperandError, as_numbers, require_memory
+from ..support.arguments import OperandError, as_numbers, check_real, require_memory
 
 CELLS_AT_ONCE = 1 << 16  # a band that stays in the cache while it is converted and checked
 _BYTES_PER_CELL = 16  # on any device: u before a pass and after it, g, and the result or the coarse levels
@@ -37,7 +36,7 @@ class Poisson:
 
 @dataclass(frozen=True, eq=False)
 class Rounded:
-    """A problem as `Backend.open_levels` takes it."""
+    """A problem as `PoissonEngine.open_levels` takes it."""
 
     u: np.ndarray
     g: np.ndarray
@@ -68,7 +67,7 @@ def check_rows(u: ArrayLike, f: ArrayLike | None, h: float, fixed: ArrayLike | N
 
 
 def for_sweeps(problem: Poisson) -> tuple[np.ndarray, np.ndarray | None]:
-    """New arrays `u` and `g`, as `Backend.open_grid` takes them."""
+    """New arrays `u` and `g`, as `PoissonEngine.open_grid` takes them."""
     u, _ = _as_float32(problem.u, "u", None, _flush_subnormals)
     if problem.fixed is None and not (problem.f.ndim or problem.f or np.signbit(problem.f)):
         return u, None

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ...errors import DeviceError
-from ...hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS, MIN_WEIGHED_LOG2
-from ..levels import HALO, Correct, Field, Level, Levels, Restrict, Step
-from ..numpy_levels import NumpyLevels
-from ..visiting import VisitingLevels
-from .discovery import describe
-from .runtime import FLAGS, Runtime, ceil_div, kernel_of, round_up
+from ....errors import DeviceError
+from ....hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS, MIN_WEIGHED_LOG2
+from ...poisson.levels import HALO, Correct, Field, Level, Levels, Restrict, Step
+from ...poisson.numpy_levels import NumpyLevels
+from ...poisson.out_of_core import VisitingLevels
+from ..discovery import describe
+from ..runtime import FLAGS, Runtime, ceil_div, kernel_of, round_up
 
 CPU_STRIP_CELLS = 384  # ten rows of three arrays then fill a first-level cache
 CPU_SHARED_CELLS = 1 << 15  # a smaller level is quicker on one core, in one launch with the next
@@ -98,12 +98,12 @@ class MultigridKernels:
         }
         if self.for_cpu:
             defines |= {"LANES": self._lanes, "STRIP_PAIRS": CPU_STRIP_CELLS // (2 * self._lanes)}
-            program = self.runtime.build(["multigrid_common.cl", "multigrid_cpu.cl"], defines)
+            program = self.runtime.build(["poisson/multigrid_common.cl", "poisson/multigrid_cpu.cl"], defines)
             self._kernels = [kernel_of(program, "steps", _COMMON + "iibii")]
             return
         while True:
             program = self.runtime.build(
-                ["multigrid_common.cl", "multigrid_gpu.cl"], defines | {"ITEMS": self._items}
+                ["poisson/multigrid_common.cl", "poisson/multigrid_gpu.cl"], defines | {"ITEMS": self._items}
             )
             self._kernels = [
                 kernel_of(program, "restrict_residual", _COMMON),

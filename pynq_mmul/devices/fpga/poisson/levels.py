@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ...hardware.config import Engines
-from ...hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS, MULTIGRID, Start, padded_columns
-from ...hardware.jobs.jacobi import MULTIGRID_COLUMN_STEP as STEP
-from ..host import as_slices
-from ..levels import Correct, Field, Level, Levels, Restrict, Step
-from .buffers import buffer_of
+from ....hardware.config import Engines
+from ....hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS, MULTIGRID, Start, padded_columns
+from ....hardware.jobs.jacobi import MULTIGRID_COLUMN_STEP as STEP
+from ...host import as_slices
+from ...poisson.levels import Correct, Field, Level, Levels, Restrict, Step
+from ..buffers import buffer_of
+from ..program import MAX_STEPS, Program
 from .grid import slowest_pass_cycles
-from .program import MAX_STEPS, Program
 from .tiling import Span, padded, plan_strips
 from .workspace import Workspace
 

@@ -6,16 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from ...hardware.config import Engines
-from ...hardware.jobs.jacobi import JACOBI, MULTIGRID_COLUMN_STEP, padded_columns
-from ..backend import Grid
-from ..levels import Level, Levels
-from ..visiting import VisitingGrid, VisitingLevels
-from .buffers import MIN_STAGING_BYTES, Buffers, OutOfContiguousMemory
+from ....hardware.config import Engines
+from ....hardware.jobs.jacobi import JACOBI, MULTIGRID_COLUMN_STEP, padded_columns
+from ...poisson.levels import Grid, Level, Levels, PoissonEngine
+from ...poisson.out_of_core import VisitingGrid, VisitingLevels
+from ..buffers import MIN_STAGING_BYTES, Buffers, OutOfContiguousMemory
+from ..program import MAX_STEPS
+from ..runner import Runner
 from .grid import STEPS_PER_STRIP, FpgaGrid
 from .levels import FpgaLevels
-from .program import MAX_STEPS
-from .runner import Runner
 from .workspace import Workspace
 
 MAX_ROWS = JACOBI.limit("rows")
@@ -24,7 +23,7 @@ MAX_CELLS = 1 << 28  # which keeps each buffer and packet under 4 GiB
 GRID_BYTES_PER_CELL, LEVELS_BYTES_PER_CELL = 40, 80
 
 
-class JacobiEngine:
+class JacobiEngine(PoissonEngine):
     def __init__(self, engines: Engines, runner: Runner, buffers: Buffers) -> None:
         self._engines, self._buffers, self._workspace = engines, buffers, Workspace(runner, buffers)
 

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ...errors import DeviceError
-from ...support.progress import advance
-from ..backend import Grid
-from ..blas import SlicedGrid
-from ..host import has_fixed_cells
-from ..visiting import VisitingGrid
-from .discovery import describe, nvidia_capability
-from .runtime import Runtime, ceil_div, kernel_of
+from ....errors import DeviceError
+from ....support.progress import advance
+from ...poisson.levels import Grid, has_fixed_cells
+from ...poisson.numpy_levels import SlicedGrid
+from ...poisson.out_of_core import VisitingGrid
+from ..discovery import describe, nvidia_capability
+from ..runtime import Runtime, ceil_div, kernel_of
 
 CPU_STAGES = 32
 CPU_BLOCK_ROWS = 4  # BLOCK in jacobi_cpu.cl
@@ -96,8 +95,8 @@ class Sweeper:
         defines |= {"HARDWARE_FLUSHES": 1} if self.hardware_flushes else {}
         defines |= {"PTX": 1} if nvidia_capability(self.runtime.device) > (0, 0) else {}
         options = ["-cl-denorms-are-zero"] if self.hardware_flushes else []
-        file, extra = ("jacobi_cpu.cl", "bi") if self._for_cpu else ("jacobi_gpu.cl", "")
-        program = self.runtime.build(["jacobi_common.cl", file], defines, options)
+        file, extra = ("poisson/jacobi_cpu.cl", "bi") if self._for_cpu else ("poisson/jacobi_gpu.cl", "")
+        program = self.runtime.build(["poisson/jacobi_common.cl", file], defines, options)
         kernel = kernel_of(program, "sweep", "bbbbiiiiii" + extra)
         if self.runtime.largest_group([kernel]) < self._items:
             self._items, self._kernels = self._items // 2, {}

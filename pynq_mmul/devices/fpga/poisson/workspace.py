@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .buffers import Buffers, buffer_of
-from .program import Program
+from ..buffers import Buffers, buffer_of
+from ..program import Program
 
 if TYPE_CHECKING:  # MPI ranks on other devices import this module without pynq
-    from .runner import Runner
+    from ..runner import Runner
 
 MAX_POOLED_BYTES = 16 << 20  # a larger array has a buffer of its own, which goes with its grid
 MAX_CACHED = 32

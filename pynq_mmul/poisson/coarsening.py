@@ -10,8 +10,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..devices.levels import Correct, Level, Restrict, Step, all_rows, coarser, some_rows
-from ..devices.numpy_levels import INSIDE, full_weighting, smooth
+from ..devices.poisson.levels import Correct, Level, Restrict, Step, all_rows, coarser, some_rows
+from ..devices.poisson.numpy_levels import INSIDE, full_weighting, smooth
 from ..hardware.jobs.jacobi import JACOBI_MIN_SIDE, MAX_RED_BLACK_SWEEPS, MIN_WEIGHT_LOG2, WEIGHT_BITS
 
 # A cycle would leave 5% to 10% of each smooth mode of the error. Correcting by more centres that on zero.

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...hardware.config import Engines
-from ...hardware.jobs.jacobi import JACOBI, JACOBI_LANES, padded_columns
-from ..backend import Grid
-from .buffers import buffer_of
-from .program import Program
+from ....hardware.config import Engines
+from ....hardware.jobs.jacobi import JACOBI, JACOBI_LANES, padded_columns
+from ...poisson.levels import Grid
+from ..buffers import buffer_of
+from ..program import Program
 from .tiling import padded, plan_strips
 from .workspace import Workspace
 

@@ -5,10 +5,11 @@ from contextlib import closing
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
-from .convergence import check_request, sweep
-from .multigrid import OneDevice, prepare, solve_poisson
-from .poisson import check_grid, for_sweeps
-from .solutions import GridSolution
+from .problem import check_grid, for_sweeps
+from .request import check_request
+from .solution import GridSolution
+from .solver import OneDevice, prepare, solve_poisson
+from .sweeps import sweep
 
 
 def jacobi(
@@ -25,5 +26,5 @@ def jacobi(
     problem = check_grid(u, f, h, fixed)
     if request.plain_sweeps is None:
         return solve_poisson(OneDevice(backend, problem), problem, prepare(problem, request), request)
-    with closing(backend.open_grid(*for_sweeps(problem))) as grid:
+    with closing(backend.poisson_engine().open_grid(*for_sweeps(problem))) as grid:
         return GridSolution(**vars(sweep(grid, request.plain_sweeps, problem.u.size)), u=grid.read())

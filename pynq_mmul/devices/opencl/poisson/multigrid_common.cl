@@ -1,4 +1,4 @@
-/* Put before each multigrid kernel. ../levels.py describes the steps, and ../numpy_levels.py their bits. */
+/* Put before each multigrid kernel. devices/poisson/ describes the steps and defines their bits. */
 
 #pragma OPENCL FP_CONTRACT OFF
 

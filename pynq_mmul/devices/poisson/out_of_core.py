@@ -5,9 +5,8 @@ from contextlib import closing
 
 import numpy as np
 
-from .backend import Grid
-from .host import as_slices
-from .levels import HALO, Correct, Level, Levels, Restrict, coarser, some_rows
+from ..host import as_slices
+from .levels import HALO, Correct, Grid, Level, Levels, Restrict, coarser, some_rows
 from .numpy_levels import HostLevels
 
 SWEEPS_PER_VISIT = 32

@@ -10,11 +10,11 @@ None is large enough to overflow. `numpy_levels.py` is the definition of the ari
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import numpy as np
 
-from ..hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
+from ...hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
 
 # A step's wrong values reach this far in from a cut through the grid. It is even, to keep the cells' colours.
 HALO = 2 * MAX_RED_BLACK_SWEEPS + 2
@@ -76,6 +76,44 @@ class Levels(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Gives back the device's memory."""
+
+
+class Grid(ABC):
+    """A Jacobi problem that stays on a device between sweeps."""
+
+    @abstractmethod
+    def sweep(self, count: int) -> float:
+        """Does `count` sweeps, one or more, and returns the last one's `change`.
+
+        The change is NaN or infinite if any cell is. It advances the progress bar by the cells updated.
+        """
+
+    @abstractmethod
+    def read(self) -> np.ndarray:
+        """The grid as it stands, in an array that the caller may keep."""
+
+    def close(self) -> None:  # noqa: B027
+        """Gives back the device's memory."""
+
+
+class PoissonEngine(ABC):
+    """The part of a device that holds grids and works on them."""
+
+    @abstractmethod
+    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
+        """Puts a grid and its right-hand side `h*h*f` on the device; None is +0 everywhere.
+
+        Both are C-contiguous float32 without subnormals, and are the device's to overwrite. They are finite,
+        except that a NaN in `g` marks a fixed cell.
+        """
+
+    @abstractmethod
+    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
+        """Puts a grid on the device for multigrid. The arrays are as above, but `g` may be a single row."""
+
+
+def has_fixed_cells(g: np.ndarray | None) -> TypeGuard[np.ndarray]:
+    return g is not None and bool(np.isnan(g.max()))
 
 
 def coarser(side: int) -> int:

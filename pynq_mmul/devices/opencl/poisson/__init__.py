@@ -1,0 +1,1 @@
+"""Plain sweeps and multigrid in OpenCL."""

@@ -1,0 +1,22 @@
+"""Puts grids on an OpenCL device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...poisson.levels import Grid, Level, Levels, PoissonEngine
+from ..runtime import Runtime
+from .jacobi import Sweeper
+from .multigrid import MultigridKernels
+
+
+class OpenCLEngine(PoissonEngine):
+    def __init__(self, runtime: Runtime, for_cpu: bool) -> None:
+        self.sweeper = Sweeper(runtime, for_cpu)
+        self.multigrid = MultigridKernels(runtime, for_cpu)
+
+    def open_grid(self, u: np.ndarray, g: np.ndarray | None) -> Grid:
+        return self.sweeper.open_grid(u, g)
+
+    def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
+        return self.multigrid.open_levels(levels, u, g, counted)

@@ -1,0 +1,1 @@
+"""Poisson problems: their checks, their levels, the solver and its error estimate."""

@@ -1,0 +1,36 @@
+"""What a user asks of `jacobi`: a number of plain sweeps, or an answer within a tolerance."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..support.arguments import check_iterations, check_real
+
+
+@dataclass(frozen=True)
+class Request:
+    iterations: int | None
+    tol: float | None
+    dtype: np.dtype
+
+    @property
+    def plain_sweeps(self) -> int | None:
+        """None if an answer is wanted."""
+        return self.iterations if self.tol is None else None
+
+
+def check_request(iterations: Any, tol: Any, dtype: DTypeLike) -> Request:
+    request = Request(
+        None if iterations is None else check_iterations(iterations),
+        None if tol is None else check_real(tol, "tol", zero_allowed=True),
+        np.dtype(dtype),
+    )
+    if request.dtype not in (np.float32, np.float64):
+        raise TypeError(f"dtype must be float32 or float64, not {request.dtype}")
+    if request.dtype == np.float64 and request.plain_sweeps is not None:
+        raise ValueError(
+            "plain sweeps are in float32; for a float64 answer, give tol or leave out iterations"
+        )
+    return request

@@ -90,6 +90,7 @@ BUGS = [
     Bug("HLS takes a B that does not fit", "hls/matmul.cpp",
         "plain.b_base + k_tiles * n_tiles", "k_tiles * n_tiles", HLS),
     Bug("dropped flush of arrays in place", PRODUCTS, "buffer.flush()  #", "pass  #", BUFFERS),
+    Bug("staging buffers start dirty", DRIVER + "buffers.py", ".flush()  # or its zeros", "  #", BUFFERS),
     Bug("dropped invalidate", PRODUCTS, "buffer_of(memory).invalidate()", "pass", BUFFERS),
     Bug("one staging buffer for two programs", PRODUCTS, 'f"a {turn % 2}"', '"a"', SHAPES),
     Bug("a repeat after the weights have moved", PRODUCTS, "changes == store.changes", "True", BUFFERS),

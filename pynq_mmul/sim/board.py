@@ -18,10 +18,11 @@ from .faults import Fault
 from .hls_model import hls_library
 from .hwh import simulated_hwh
 from .memory import ContiguousMemory
-from .model import compiler
+from .model import DDR_BYTES_PER_CYCLE, compiler
 from .rtl_model import rtl_library, verilator
 
 CONTIGUOUS_BYTES = 1000 << 20  # what the Kria's Ubuntu image reserves
+MAX_DDR_BYTES_PER_CYCLE = 128  # a beat each way on each of four ports
 
 
 class SimulatedKria(pynq.Device, Platform):
@@ -44,6 +45,7 @@ class SimulatedKria(pynq.Device, Platform):
         self.bitfile_name = self.timestamp = None
         self._loaded: str | None = None
         self._faults = Fault.NONE
+        self._ddr_bytes_per_cycle = DDR_BYTES_PER_CYCLE
         self._folder = tempfile.mkdtemp(prefix="pynq_mmul_")
         weakref.finalize(self, _remove_own, self._folder, os.getpid())
 
@@ -55,6 +57,20 @@ class SimulatedKria(pynq.Device, Platform):
     def faults(self, faults: Fault) -> None:
         self.fabric.set_faults(faults)
         self._faults = faults
+
+    @property
+    def ddr_bytes_per_cycle(self) -> int:
+        """What all memory ports together may move. Only the cycles of the RTL form depend on it."""
+        return self._ddr_bytes_per_cycle
+
+    @ddr_bytes_per_cycle.setter
+    def ddr_bytes_per_cycle(self, rate: int) -> None:
+        if not isinstance(rate, int) or not 1 <= rate <= MAX_DDR_BYTES_PER_CYCLE:
+            raise ValueError(
+                f"the memory moves 1 to {MAX_DDR_BYTES_PER_CYCLE} whole bytes a cycle, not {rate!r}"
+            )
+        self.fabric.set_ddr_rate(rate)
+        self._ddr_bytes_per_cycle = rate
 
     @contextmanager
     def waveform(self, path: str | os.PathLike[str]) -> Iterator[None]:

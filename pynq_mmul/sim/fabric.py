@@ -18,6 +18,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments af
     "board_cycles": (c_uint64,),
     "board_nanoseconds": (c_uint64,),
     "board_set_faults": (None, c_uint32),
+    "board_set_ddr_rate": (None, c_uint32),
     "board_map": (None, c_uint64, c_void_p, c_uint64),
     "board_unmap": (None, c_uint64),
     "board_program": (c_int64,),
@@ -65,6 +66,9 @@ class Fabric:
 
     def set_faults(self, faults: int) -> None:
         self.library.board_set_faults(self.handle, faults)
+
+    def set_ddr_rate(self, bytes_per_cycle: int) -> None:
+        self.library.board_set_ddr_rate(self.handle, bytes_per_cycle)
 
     def record(self, path: Path | None) -> int:
         """None ends the recording, and returns the errno of any write that failed."""

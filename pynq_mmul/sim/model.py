@@ -16,6 +16,7 @@ CXX_FLAGS = ["-std=c++17", "-fPIC", "-fvisibility=hidden"]
 # The assumed timing of memory. docs/architecture.md gives the reasons.
 MEMORY_LATENCY = 50
 MEMORY_STALL_PERIOD = 10
+MEMORY_BURSTS = 8  # under way on one port, each way (UG1085)
 MEMORY_SHORTEST_RUN = 64  # bytes; a shorter one costs as much
 DDR_BYTES_PER_CYCLE = 51
 
@@ -42,6 +43,7 @@ def board_sources(config: Config, *names: str) -> Sources:
         "MEMORY_PORTS": config.engines.memory_ports,
         "MEMORY_LATENCY": MEMORY_LATENCY,
         "MEMORY_STALL_PERIOD": MEMORY_STALL_PERIOD,
+        "MEMORY_BURSTS": MEMORY_BURSTS,
         "MEMORY_SHORTEST_RUN": MEMORY_SHORTEST_RUN,
         "DDR_BYTES_PER_CYCLE": DDR_BYTES_PER_CYCLE,
         "POLL_CYCLES": POLL_CYCLES,

@@ -150,6 +150,7 @@ const char *board_failure(Board *board) { return board->failure.c_str(); }
 uint64_t board_nanoseconds(Board *board) { return board->time_spent.count(); }
 uint64_t board_cycles(Board *board) { return board->cycles; }
 void board_set_faults(Board *board, uint32_t faults) { board->faults = faults; }
+void board_set_ddr_rate(Board *board, uint32_t bytes) { board->memory.bytes_per_cycle = bytes; }
 void board_map(Board *board, uint64_t address, uint8_t *bytes, uint64_t size) { board->memory.map(address, bytes, size); }
 void board_unmap(Board *board, uint64_t address) { board->memory.unmap(address); }
 

@@ -19,6 +19,8 @@ class Memory {
     return offset + size <= region->second.size ? region->second.bytes + offset : nullptr;
   }
 
+  int bytes_per_cycle = DDR_BYTES_PER_CYCLE;  // of all ports together
+
  private:
   struct Region {
     uint8_t *bytes;

@@ -19,16 +19,19 @@ class MemoryPorts {
     top.m_axi_ARREADY = top.m_axi_AWREADY = top.m_axi_RVALID = top.m_axi_RLAST = top.m_axi_RRESP = 0;
     top.m_axi_WREADY = top.m_axi_BVALID = top.m_axi_BRESP = 0;
     cycle_++;
-    allowance_ = std::min(allowance_, BEAT - 1) + int(DDR_BYTES_PER_CYCLE);
+    allowance_ = std::min(allowance_, BEAT - 1) + memory_.bytes_per_cycle;
     if (!under_way_ && !top.m_axi_ARVALID && !top.m_axi_AWVALID) return;
 
     for (int p = 0; p < PORTS; p++) {
       Port &port = ports_[p];
-      if (accept(port.reads, top.m_axi_ARVALID, top.m_axi_ARADDR, top.m_axi_ARLEN, p)) {
+      if (port.reads.size() < MEMORY_BURSTS && accept(port.reads, top.m_axi_ARVALID, top.m_axi_ARADDR, top.m_axi_ARLEN, p)) {
         top.m_axi_ARREADY |= 1 << p;
         port.reads.back().is_fetch = top.m_axi_ARPROT >> 3 * p & 4;
       }
-      if (accept(port.writes, top.m_axi_AWVALID, top.m_axi_AWADDR, top.m_axi_AWLEN, p)) top.m_axi_AWREADY |= 1 << p;
+      const size_t unanswered = port.writes.size() + port.answers.size();
+      if (unanswered < MEMORY_BURSTS && accept(port.writes, top.m_axi_AWVALID, top.m_axi_AWADDR, top.m_axi_AWLEN, p)) {
+        top.m_axi_AWREADY |= 1 << p;
+      }
     }
     if (faults_ & FAULT_STALLED_MEMORY) return;
     for (int p = 0; p < PORTS; p++) answer(top, p);
@@ -43,7 +46,6 @@ class MemoryPorts {
 
  private:
   static constexpr int PORTS = MEMORY_PORTS, BEAT = 16, SHORTEST_BEATS = MEMORY_SHORTEST_RUN / BEAT;
-  static constexpr size_t MAX_OUTSTANDING = 16;
 
   struct Burst {
     uint64_t address, due;
@@ -65,7 +67,7 @@ class MemoryPorts {
 
   template <typename Addresses, typename Lengths>
   bool accept(std::deque<Burst> &queue, int valid, const Addresses &addresses, const Lengths &lengths, int p) {
-    if (!(valid >> p & 1) || queue.size() == MAX_OUTSTANDING) return false;
+    if (!(valid >> p & 1)) return false;
     queue.push_back({field(addresses, 5, p), cycle_ + MEMORY_LATENCY, int(field(lengths, 1, p)) + 1});
     under_way_++;
     return true;

@@ -12,10 +12,8 @@ from mpi4py import MPI
 from pynq_mmul.devices.fpga.pynq_api import pynq
 from pynq_mmul.measure.timer import time_in_turns
 from pynq_mmul.mpi import OffloadedComm, offload
-from pynq_mmul.support.table import Table, verdict
+from pynq_mmul.support.table import Table
 
-MAX_EXTRA_SECONDS = 2e-6
-MAX_PYTHON_SECONDS = 15e-6
 REPEATS = 200
 REGISTER_BYTES = 0xC0
 
@@ -28,7 +26,7 @@ def repeated(call: Callable[[], Any]) -> None:
 def calls_through_mpi(comm: MPI.Intracomm) -> Table:
     table = Table(
         f"Calls that are not offloaded, measured on rank 0 of {comm.size}: microseconds",
-        ["call", "mpi4py", "after offload", f"within {MAX_EXTRA_SECONDS * 1e6:g}"],
+        ["call", "mpi4py", "after offload"],
     )
     x, y, short = np.ones(1), np.ones(1), np.zeros(1, np.int16)
     before, after = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
@@ -46,12 +44,7 @@ def calls_through_mpi(comm: MPI.Intracomm) -> Table:
             for key, each in rivals.items()
         }
         plain, offloaded = (timing.best / REPEATS for timing in time_in_turns(calls, rounds=25).values())
-        table.add(
-            label,
-            f"{plain * 1e6:.1f}",
-            f"{offloaded * 1e6:.1f}",
-            verdict(offloaded - plain <= MAX_EXTRA_SECONDS),
-        )
+        table.add(label, f"{plain * 1e6:.1f}", f"{offloaded * 1e6:.1f}")
     return table
 
 
@@ -70,7 +63,7 @@ def offloaded_calls(comm: OffloadedComm) -> Table:
     table = Table(
         f"Python's time for a repeated offloaded call, measured on rank 0 of {comm.size} with the fabric's "
         "taken out",
-        ["call", "bytes", "microseconds", ""],
+        ["call", "bytes", "microseconds"],
     )
     line, x, y = comm.Create_cart([comm.size], [True]), np.ones(1), np.ones(1)
     page, long, halos = np.ones(512), np.ones(1 << 17), np.ones((2, 8192))
@@ -88,9 +81,7 @@ def offloaded_calls(comm: OffloadedComm) -> Table:
         call()
         with fabric_taken_out(comm.device):
             seconds = time_in_turns({label: partial(repeated, call)}, rounds=25)[label].best / REPEATS
-        is_judged = (label, size) == ("Allreduce", 8)
-        judgement = f"at most {MAX_PYTHON_SECONDS * 1e6:g}: {verdict(seconds <= MAX_PYTHON_SECONDS)}"
-        table.add(label, f"{size:,}", f"{seconds * 1e6:.1f}", judgement * is_judged)
+        table.add(label, f"{size:,}", f"{seconds * 1e6:.1f}")
     return table
 
 

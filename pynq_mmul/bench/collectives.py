@@ -1,4 +1,4 @@
-"""Latency and bandwidth of the collective engine on a simulated ring, against their targets."""
+"""Latency and bandwidth of the collective engine on a simulated ring, beside the wire's limit and MPI."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -9,40 +9,30 @@ import numpy as np
 from ..distributed.ring import Ring, cluster
 from ..measure.references import random_integers, require_same
 from ..sim.links import LINE_RATES
-from ..support.table import Table, verdict
+from ..support.table import Table
 from . import Settings, ethernet_model
 from .curves import ring_config, two_panels
 
-TARGET_BOARDS = 8
-MAX_HOP_CYCLES = 12
-MAX_LATENCY_SECONDS = 10e-6
-MIN_SHARE_OF_WIRE = 0.85
-MIN_HALO_SHARE_OF_WIRE = 0.9
+USUAL_BOARDS = 8
 LONG_BYTES, HALO_BYTES = 256 << 10, 64 << 10
 
-Curves = dict[tuple[str, int], dict[int, float]]  # seconds by link and boards, then by bytes
+Curve = dict[int, float]  # seconds, by the bytes of a message
+Curves = dict[tuple[str, int], Curve]  # by link and number of boards
 
 
 def run(settings: Settings) -> Iterator[Table]:
     config = ring_config(settings, "collectives")
-    boards = (2, TARGET_BOARDS) if settings.quick else (2, 4, TARGET_BOARDS, 16, 25, 32)
+    boards = (2, USUAL_BOARDS) if settings.quick else (2, 4, USUAL_BOARDS, 16, 25, 32)
     sizes = (4, 256, 4 << 10) if settings.quick else (4, 64, 256, 1 << 10, 4 << 10, 32 << 10, LONG_BYTES)
-    yield _targets(config, sizes[-1] if settings.quick else LONG_BYTES)
+    yield _beside_the_wire(config, sizes[-1] if settings.quick else LONG_BYTES)
 
     curves: Curves = {}
     for link in LINE_RATES:
         for count in boards:
             with cluster(count, config, link) as ring:
                 curves[link, count] = {size: allreduce_seconds(ring, size) for size in sizes}
-        table = Table(
-            f"Allreduce of int32 on simulated {config} boards, {link[:-1]} Gb/s: microseconds (MB/s)",
-            ["bytes", *(f"{count} boards" for count in boards)],
-            note=f"Cycles at {ring.clock_mhz:g} MHz, from the jobs' start until the last board is done.",
-        )
-        for size in sizes:
-            table.add(f"{size:,}", *(_time_and_rate(size, curves[link, count][size]) for count in boards))
-        yield table
-    yield _every_collective(config, sizes[-1] // TARGET_BOARDS)
+        yield _allreduce_table(config, link, ring.clock_mhz, {count: curves[link, count] for count in boards})
+    yield _every_collective(config, sizes[-1] // USUAL_BOARDS)
     yield _against_mpi(config, (4, 4 << 10, 32 << 10, LONG_BYTES), curves)
     if settings.plot_folder:
         _plot(settings, curves)
@@ -94,44 +84,49 @@ def register_accesses(ring: Ring, size: int) -> int:
     return max(reads.call_count + writes.call_count for reads, writes in spies)
 
 
-def _targets(config: str, long_bytes: int) -> Table:
-    with cluster(TARGET_BOARDS, config) as ring:
-        table = Table(f"Collective targets: {ring.description}", ["measure", "result", "target", ""])
-        cycles = hop_cycles(ring)
-        met = verdict(cycles <= MAX_HOP_CYCLES)
-        table.add("engine delay a hop, int32 reduce", f"{cycles} cycles", f"at most {MAX_HOP_CYCLES}", met)
-        seconds = allreduce_seconds(ring, 4)
-        met = verdict(seconds <= MAX_LATENCY_SECONDS)
-        table.add(
-            "one-word allreduce", f"{seconds * 1e6:.2f} us", f"at most {MAX_LATENCY_SECONDS * 1e6:g}", met
-        )
+def _beside_the_wire(config: str, long_bytes: int) -> Table:
+    with cluster(USUAL_BOARDS, config) as ring:
+        table = Table(f"Collectives: {ring.description}", ["measure", "result"])
+        table.add("engine delay a hop, int32 reduce", f"{hop_cycles(ring)} cycles")
+        table.add("one-word allreduce", f"{allreduce_seconds(ring, 4) * 1e6:.2f} us")
         for size in (long_bytes, 4 * long_bytes):
             share = share_of_wire(ring, "1g", size)
-            met = verdict(share >= MIN_SHARE_OF_WIRE) if size >= LONG_BYTES else "too short to apply"
-            measure = f"allreduce of {size >> 10} KiB, share of the wire limit"
-            table.add(measure, f"{share:.1%}", f"at least {MIN_SHARE_OF_WIRE:.0%}", met)
+            table.add(f"allreduce of {size >> 10} KiB, share of the wire limit", f"{share:.1%}")
         halo_bytes = min(HALO_BYTES, long_bytes)
         share = halo_share_of_wire(ring, "1g", halo_bytes)
-        met = verdict(share >= MIN_HALO_SHARE_OF_WIRE) if halo_bytes == HALO_BYTES else "too short to apply"
-        measure = f"halo exchange of {halo_bytes >> 10} KiB each way, share of the wire"
-        table.add(measure, f"{share:.1%}", f"at least {MIN_HALO_SHARE_OF_WIRE:.0%}", met)
-
-        ring.simulation.set_noise(dropped=0.005, corrupted=0.005)
-        share = share_of_wire(ring, "1g", long_bytes)  # raises if the result is wrong
-        counts = [board.counts(port) for board in ring.simulation.boards for port in (0, 1)]
-        result = f"exact after {sum(c.dropped + c.corrupted for c in counts)} bad frames, at {share:.1%}"
-        table.add(f"{long_bytes >> 10} KiB with 1% of frames lost or damaged", result, "exact", verdict(True))
+        table.add(f"halo exchange of {halo_bytes >> 10} KiB each way, share of the wire", f"{share:.1%}")
+        table.add(f"{long_bytes >> 10} KiB with 1% of frames lost or damaged", _under_noise(ring, long_bytes))
 
     with cluster(2, config) as few, cluster(25, config) as many:
-        accesses = register_accesses(few, 4), register_accesses(many, 4)
-    result = f"{accesses[0]} and {accesses[1]}"
-    table.add("register accesses a host, 2 and 25 boards", result, "the same", verdict(len({*accesses}) == 1))
+        accesses = f"{register_accesses(few, 4)} and {register_accesses(many, 4)}"
+    table.add("register accesses a host, 2 and 25 boards", accesses)
     table.note = "A real host that is early also polls one register until its job is done."
     return table
 
 
+def _under_noise(ring: Ring, size: int) -> str:
+    """How an allreduce fares on noisy links. The ring's links stay noisy."""
+    ring.simulation.set_noise(dropped=0.005, corrupted=0.005)
+    share = share_of_wire(ring, "1g", size)  # raises if the result is wrong
+    counts = [board.counts(port) for board in ring.simulation.boards for port in (0, 1)]
+    bad_frames = sum(count.dropped + count.corrupted for count in counts)
+    return f"exact after {bad_frames} bad frames, at {share:.1%}"
+
+
+def _allreduce_table(config: str, link: str, clock_mhz: float, curves: dict[int, Curve]) -> Table:
+    """`curves` has one for each number of boards, all at the same sizes."""
+    table = Table(
+        f"Allreduce of int32 on simulated {config} boards, {link[:-1]} Gb/s: microseconds (MB/s)",
+        ["bytes", *(f"{boards} boards" for boards in curves)],
+        note=f"Cycles at {clock_mhz:g} MHz, from the jobs' start until the last board is done.",
+    )
+    for size in next(iter(curves.values())):
+        table.add(f"{size:,}", *(_time_and_rate(size, seconds[size]) for seconds in curves.values()))
+    return table
+
+
 def _every_collective(config: str, long_block: int) -> Table:
-    with cluster(TARGET_BOARDS, config) as ring:
+    with cluster(USUAL_BOARDS, config) as ring:
         calls: dict[str, Callable[[np.ndarray], object]] = {
             "barrier": lambda x: ring.barrier(),
             "send to the next rank": lambda x: ring.send(x[0, 0], 0, 1),
@@ -169,7 +164,7 @@ def _against_mpi(config: str, sizes: tuple[int, ...], curves: Curves) -> Table:
     def both(fabric: float, given_bytes: int, mpi: float) -> str:
         return f"{ethernet_model.offloaded_seconds(fabric, given_bytes) * 1e6:,.0f} / {mpi * 1e6:,.0f}"
 
-    for boards in (2, TARGET_BOARDS, 25):
+    for boards in (2, USUAL_BOARDS, 25):
         if seconds := curves.get(("1g", boards)):
             cells = (both(seconds[n], n, ethernet_model.mpi_allreduce_seconds(boards, n)) for n in sizes)
             table.add(f"allreduce on {boards} boards", *cells)
@@ -185,7 +180,9 @@ def _seconds(ring: Ring) -> float:
 
 
 def _time_and_rate(size: int, seconds: float) -> str:
-    return f"{seconds * 1e6:,.1f} ({size / seconds / 1e6:,.{0 if size / seconds > 1e7 else 1}f})"
+    megabytes_a_second = size / seconds / 1e6
+    decimals = 0 if megabytes_a_second > 10 else 1
+    return f"{seconds * 1e6:,.1f} ({megabytes_a_second:,.{decimals}f})"
 
 
 def _plot(settings: Settings, curves: Curves) -> None:

@@ -1,4 +1,4 @@
-"""The Jacobi engine and its driver, against their targets."""
+"""The Jacobi engine and its driver, beside the engine's peak rate."""
 
 import tracemalloc
 from collections.abc import Iterator
@@ -14,11 +14,10 @@ from ..hardware.config import DEFAULT_CONFIG, load_config
 from ..hardware.jobs.jacobi import JACOBI_LANES
 from ..measure.references import random_grids, reference_sweeps, require_same_sweeps
 from ..operations.run import Run, duration
-from ..support.table import Table, verdict
+from ..support.table import Table
 from . import Settings
 
-PEAK_TARGETS = {"kv260": 16, "kv260-stencil": 48, "kr260": 16}
-TARGET_SHAPE, TARGET_SHARE = (1024, 1024), 0.85
+MAIN_SHAPE = (1024, 1024)
 OTHER_SHAPES = [(64, 64), (333, 777), (20_000, 9), (1024, 3072)]
 QUICK_SHAPE = (96, 96)
 MEMORY_SHAPE = (256, 256)
@@ -31,52 +30,44 @@ def run(settings: Settings) -> Iterator[Table]:
     both = name == "rtl" and settings.config is None and not settings.quick
     for config in [DEFAULT_CONFIG, "kv260-stencil"] if both else [settings.config]:
         with api.open(name, config) as dev:
-            yield _target_table(dev, config or DEFAULT_CONFIG, settings.quick)
+            yield _rate_table(dev, config or DEFAULT_CONFIG, settings.quick)
             if not settings.quick:
                 yield _shape_table(dev)
 
 
-def _target_table(dev: Any, config: str, quick: bool) -> Table:
-    table = Table(f"Jacobi: {dev.description}", ["Measure", "Result", "Target", ""])
+def _rate_table(dev: Any, config: str, quick: bool) -> Table:
+    table = Table(f"Jacobi: {dev.description}", ["Measure", "Result"])
     peak = JACOBI_LANES * _stages(dev)
-    wanted = PEAK_TARGETS.get(config) if dev.simulated else None
-    table.add("Peak", f"{peak} updates a cycle", *((wanted, verdict(peak >= wanted)) if wanted else ("", "")))
+    table.add("Peak", f"{peak} updates a cycle")
     if dev.name == "rtl" and not quick:
-        table.add("Area of the whole design, by Yosys", *_area_cells(config))
+        table.add("Area of the whole design, by Yosys", _area(config))
 
-    shape = QUICK_SHAPE if quick else TARGET_SHAPE
+    shape = QUICK_SHAPE if quick else MAIN_SHAPE
     done, updates = _checked_run(dev, shape)
     label = f"{shape[0]}×{shape[1]} with a right-hand side"
     if done.cycles is not None:
         share = updates / done.cycles / peak
-        target = ("", "") if quick else (f"{TARGET_SHARE:.0%}", verdict(share >= TARGET_SHARE))
-        table.add(label, f"{updates / done.cycles:.1f} updates a cycle, {share:.1%} of peak", *target)
+        table.add(label, f"{updates / done.cycles:.1f} updates a cycle, {share:.1%} of peak")
     if done.projected_seconds is not None:
         rate = updates / done.projected_seconds / 1e9
-        table.add(f"The same, projected at {done.clock_mhz:g} MHz", f"{rate:.1f} G updates/s", "", "")
-    table.add(f"Host time, {label}", f"{duration(done.seconds)}, {_rate(updates, done)}", "", "")
+        table.add(f"The same, projected at {done.clock_mhz:g} MHz", f"{rate:.1f} G updates/s")
+    table.add(f"Host time, {label}", f"{duration(done.seconds)}, {_rate(updates, done)}")
 
     counts = [_stages(dev), 4 * _stages(dev)]
     few, many = (_grids_held(dev, count) for count in counts)
     held = f"{few:.1f} grids at {counts[0]} sweeps, {many:.1f} at {counts[1]}"
-    table.add("Peak host memory", held, "no growth", verdict(many < few + 0.5))
+    table.add("Peak host memory", held)
     if dev.simulated:
         table.note = "Host time is the simulator's. Memory includes the DMA buffers and the board's DDR."
     return table
 
 
-def _area_cells(config: str) -> tuple[str, str, str]:
+def _area(config: str) -> str:
     try:
         used = area.measure(load_config(config))
     except DeviceError as error:
-        return f"not estimated: {error}", "", ""
-    budget = area.budget(load_config(config).board)
-    limits = f"{budget['luts']:,} and {budget['brams']}"
-    return (
-        f"{used.luts:,} LUTs, {used.brams:g} BRAMs",
-        limits,
-        verdict(not area.excesses(vars(used), budget)),
-    )
+        return f"not estimated: {error}"
+    return f"{used.luts:,} LUTs, {used.brams:g} BRAMs"
 
 
 def _shape_table(dev: Any) -> Table:

@@ -1,10 +1,10 @@
-"""The matmul engine and its driver, against their targets."""
+"""The matmul engine and its driver, beside the engine's peak, memory's limit and bare pynq."""
 
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,36 +15,46 @@ from ..hardware.jobs.matmul import MATMUL, TILE
 from ..measure.references import random_integers, random_operands, reference_matmul, require_same
 from ..operations.run import Run, duration
 from ..sim.model import DDR_BYTES_PER_CYCLE
-from ..support.table import Table, verdict
+from ..support.table import Table
 from . import Settings
 
-# How many products, M, K and N.
-SHAPES = [
-    (1, 64, 16, 1),
-    (12, 128, 32, 128),
-    (1, 129, 129, 129),
-    (1, 3136, 576, 64),
-    (1, 12544, 16, 96),
-    (1, 128, 384, 1536),
-    (1, 1, 2048, 2048),
-    (1, 1000, 777, 333),
-    (1, 100_000, 16, 1),
-    (1, 1, 100_000, 1),
-    (1, 8, 16, 40_000),
-    (1000, 32, 32, 32),
+
+class Stack(NamedTuple):
+    """`products` products of an M x K by a K x N matrix."""
+
+    m: int
+    k: int
+    n: int
+    products: int = 1
+
+    def __str__(self) -> str:
+        shape = f"{self.m}×{self.k}×{self.n}"
+        return f"{self.products:,} of {shape}" if self.products > 1 else shape
+
+
+STACKS = [
+    Stack(64, 16, 1),
+    Stack(128, 32, 128, products=12),
+    Stack(129, 129, 129),
+    Stack(3136, 576, 64),
+    Stack(12544, 16, 96),
+    Stack(128, 384, 1536),
+    Stack(1, 2048, 2048),
+    Stack(1000, 777, 333),
+    Stack(100_000, 16, 1),
+    Stack(1, 100_000, 1),
+    Stack(8, 16, 40_000),
+    Stack(32, 32, 32, products=1000),
 ]
 SIMULATED = [("rtl", "kv260-matmul"), ("rtl", "kv260"), ("hls", "kv260")]
 SLOWER_MHZ = 200  # in case the design does not close timing at its own clock
-SIMULATION_SECONDS = {"rtl": 15, "hls": 3}
 SMALL_CALLS = 300
 LAYER_SIZE = 512
 
 
 def run(settings: Settings) -> Iterator[Table]:
-    names = [settings.device] if settings.device else ["fpga"] if api.default_device() == "fpga" else ["rtl"]
-    is_chosen = settings.device or settings.config or names == ["fpga"]
     size = 128 if settings.quick else 1024
-    for name, config in [(names[0], settings.config)] if is_chosen else SIMULATED:
+    for name, config in _boards(settings):
         if not find_device(name).is_board:
             raise ValueError(
                 f"the matmul suite needs a board, real or simulated; for {name}, use `pynq-mmul compare`"
@@ -54,9 +64,20 @@ def run(settings: Settings) -> Iterator[Table]:
             loaded = _checked_run(dev, a, b)
             if loaded.cycles is not None:
                 yield _rate_table(dev, size, loaded, _checked_run(dev, a, b, dev.weights(b)))
-                yield _shape_table(dev, SHAPES[:3] if settings.quick else SHAPES)
+                yield _shape_table(dev, STACKS[:3] if settings.quick else STACKS)
                 yield _turns_table(dev)
             yield _host_table(dev, size, loaded)
+
+
+def _boards(settings: Settings) -> Sequence[tuple[str, str | None]]:
+    """The devices to measure, each with its configuration."""
+    if settings.device:
+        return [(settings.device, settings.config)]
+    if api.default_device() == "fpga":
+        return [("fpga", settings.config)]
+    if settings.config:
+        return [("rtl", settings.config)]
+    return SIMULATED
 
 
 def _checked_run(dev: Any, a: np.ndarray, b: np.ndarray, weights: Any = None) -> Run:
@@ -66,36 +87,44 @@ def _checked_run(dev: Any, a: np.ndarray, b: np.ndarray, weights: Any = None) ->
 
 
 def _rate_table(dev: Any, size: int, loaded: Run, resident: Run) -> Table:
-    peak, clocks = dev.backend.engines.macs_per_cycle, (dev.backend.clock_mhz, SLOWER_MHZ)
+    peak = dev.backend.engines.macs_per_cycle
+    clocks = (dev.backend.clock_mhz, SLOWER_MHZ)
     headings = [f"{size}³", "Cycles", "Starts", *(f"Projected at {mhz:g} MHz" for mhz in clocks)]
-    table = Table(f"Matmul rate: {dev.description}", [*headings, f"Share of {peak:,} MACs a cycle", "Target"])
-    for label, result, target in (("Loading B", loaded, 0.88), ("Resident weights", resident, 0.95)):
+    table = Table(f"Matmul rate: {dev.description}", [*headings, f"Share of {peak:,} MACs a cycle"])
+    for label, result in (("Loading B", loaded), ("Resident weights", resident)):
         cycles = result.cycles or 0
-        share, times = size**3 / peak / cycles, (duration(cycles / mhz / 1e6) for mhz in clocks)
-        met = f"{target:.0%}: {verdict(share >= target)}"
-        table.add(label, f"{cycles:,}", str(result.starts), *times, f"{share:.1%}", met)
+        times = [duration(cycles / mhz / 1e6) for mhz in clocks]
+        table.add(label, f"{cycles:,}", result.starts, *times, f"{size**3 / peak / cycles:.1%}")
     return table
 
 
-def _shape_table(dev: Any, shapes: list[tuple[int, int, int, int]]) -> Table:
-    engines, rng = dev.backend.engines, np.random.default_rng(0)
+def _shape_table(dev: Any, stacks: list[Stack]) -> Table:
+    rng = np.random.default_rng(0)
     table = Table(
         f"Matmul shapes, loading B: {dev.description}",
-        ["M×K×N", "Cycles", "Floor", "Cycles / floor", "At most 3 × floor + 1,000"],
+        ["M×K×N", "Cycles", "Floor", "Cycles / floor"],
         note=f"The floor is the largest of MACs over the peak, all bytes over {DDR_BYTES_PER_CYCLE}, "
         "and the bytes each way over the width of the memory ports.",
     )
-    for count, m, k, n in shapes:
-        a, b = random_integers(rng, (count, m, k)), random_integers(rng, (count, k, n), np.int8)
-        cycles, read, written = _checked_run(dev, a, b).cycles or 0, a.size + b.size, 4 * count * m * n
-        floor = max(
-            a.size * n / engines.macs_per_cycle,
-            (read + written) / DDR_BYTES_PER_CYCLE,
-            max(read, written) / (registers.BEAT_BYTES * engines.memory_ports),
-        )
-        label, met = f"{count:,} of " * (count > 1) + f"{m}×{k}×{n}", verdict(cycles <= 3 * floor + 1000)
-        table.add(label, f"{cycles:,}", f"{floor:,.0f}", f"{cycles / floor:.2f}", met)
+    for stack in stacks:
+        a = random_integers(rng, (stack.products, stack.m, stack.k))
+        b = random_integers(rng, (stack.products, stack.k, stack.n), np.int8)
+        cycles = _checked_run(dev, a, b).cycles or 0
+        floor = _fewest_cycles(dev, stack)
+        table.add(stack, f"{cycles:,}", f"{floor:,.0f}", f"{cycles / floor:.2f}")
     return table
+
+
+def _fewest_cycles(dev: Any, stack: Stack) -> float:
+    engines = dev.backend.engines
+    macs = stack.products * stack.m * stack.k * stack.n
+    bytes_read = stack.products * stack.k * (stack.m + stack.n)
+    bytes_written = stack.products * stack.m * stack.n * np.dtype(np.int32).itemsize
+    return max(
+        macs / engines.macs_per_cycle,
+        (bytes_read + bytes_written) / DDR_BYTES_PER_CYCLE,
+        max(bytes_read, bytes_written) / (registers.BEAT_BYTES * engines.memory_ports),
+    )
 
 
 def _turns_table(dev: Any) -> Table:
@@ -113,28 +142,22 @@ def _turns_table(dev: Any) -> Table:
 
 def _host_table(dev: Any, size: int, loaded: Run) -> Table:
     title = f"Host cost, measured on this machine: {dev.description}"
-    table = Table(
-        title, ["Measure", "Result", "Target", ""], note="A call's time leaves out any simulator's."
-    )
+    table = Table(title, ["Measure", "Result"], note="A call's time leaves out any simulator's.")
     a, b = random_operands(64, 8, 1)
     left, right, out = dev.allocate(a.shape), dev.allocate(b.shape, b.dtype), dev.allocate((64, 1), np.int32)
     left[...], right[...] = a, b
     bare = _python_seconds(dev, _bare_call(dev))
     ours = _python_seconds(dev, lambda: dev.matmul(left, right, out=out))
     require_same(out, reference_matmul(a, b), f"{dev.description}, in place,")
-    table.add("A bare pynq send and receive", duration(bare), "", "")
-    table.add("64×8×1, repeated on allocated arrays", duration(ours), "no longer", verdict(ours <= bare))
-    table.add("64×8×1 on ordinary arrays", duration(_python_seconds(dev, lambda: dev.matmul(a, b))), "", "")
-    limit = SIMULATION_SECONDS.get(dev.name)
-    target = (f"under {limit} s", verdict(loaded.seconds < limit)) if limit else ("", "")
-    table.add("Simulating " * dev.simulated + f"{size}³", duration(loaded.seconds), *target)
+    table.add("A bare pynq send and receive", duration(bare))
+    table.add("64×8×1, repeated on allocated arrays", duration(ours))
+    table.add("64×8×1 on ordinary arrays", duration(_python_seconds(dev, lambda: dev.matmul(a, b))))
+    table.add(f"Simulating {size}³" if dev.simulated else f"{size}³", duration(loaded.seconds))
     rows = [500 * size, 1000 * size]
     extra = [_extra_bytes(dev, m) for m in rows]
     table.add(
         "Memory beyond operands and result",
         " and ".join(f"{used / 2**20:.1f} MiB at {m:,}×16×4" for m, used in zip(rows, extra, strict=True)),
-        "bounded",
-        "",
     )
     return table
 
@@ -152,12 +175,17 @@ def _extra_bytes(dev: Any, m: int) -> int:
 
 
 def _python_seconds(dev: Any, call: Callable[[], object]) -> float:
+    """The median time of a call, less what a simulator took of it."""
+
+    def simulator_seconds() -> float:
+        return dev.device.fabric.seconds if dev.simulated else 0
+
     def seconds() -> float:
-        simulating = dev.device.fabric.seconds if dev.simulated else 0
+        simulated_before = simulator_seconds()
         started = time.perf_counter()
         call()
         whole = time.perf_counter() - started
-        return whole - (dev.device.fabric.seconds - simulating if dev.simulated else 0)
+        return whole - (simulator_seconds() - simulated_before)
 
     return statistics.median(seconds() for _ in range(SMALL_CALLS))
 
@@ -168,9 +196,8 @@ def _bare_call(dev: Any) -> Callable[[], None]:
 
     send, receive = (pynq.allocate(size, np.uint8, target=dev.device) for size in (16 + 64 * 8, 4 * 64))
     ip, sender, receiver = dev.mmul.mmio, dev.dma.sendchannel, dev.dma.recvchannel
-    for offset, word in zip(
-        registers.INPUTS.values(), [MATMUL.opcode, *MATMUL.pack(m=64, k=8, n=1, load_b=1)], strict=False
-    ):
+    job = [MATMUL.opcode, *MATMUL.pack(m=64, k=8, n=1, load_b=1)]
+    for offset, word in zip(registers.INPUTS.values(), job, strict=False):
         ip.write(offset, word)
 
     def call() -> None:

@@ -10,14 +10,13 @@ import numpy as np
 from .. import api
 from ..devices.layers import Convolution, Epilogue, Window
 from ..errors import DeviceError
-from ..hardware.config import DEFAULT_CONFIG
 from ..measure.layers import BYTE, reference_layers
 from ..measure.references import random_integers, require_same
 from ..measure.timer import best_seconds, rate
 from ..models.report import Report
 from ..operations.layers import compile_layers
 from ..operations.run import duration
-from ..support.table import Table, verdict
+from ..support.table import Table
 from . import Settings
 
 try:
@@ -31,10 +30,6 @@ except ImportError as error:
 # Images a second that AMD measured on a KV260, with a DPU B4096 at 300 MHz, in the Vitis AI 2.5 model zoo.
 DPU_RATES = {18: 220, 50: 84}
 SLOW_CLOCK_MHZ = 200
-MAX_CYCLES = {("kv260-matmul", 18): 750_000, ("kv260-matmul", 50): 1_700_000}
-MIN_SHARE_OF_PEAK = {("kv260", 18): 0.6}
-MAX_LOAD_SECONDS = 3
-MAX_RUN_SECONDS = {("hls", 18): 3, ("rtl", 18): 30}
 DEPTHWISE = [(112, 32, 1), (112, 96, 2), (56, 144, 1), (14, 384, 1), (7, 960, 1)]  # size, channels, stride
 SENTENCE = "the board runs each layer of the network while the host reads the next picture ."
 TOKENS = 128
@@ -123,44 +118,24 @@ def _resnet_tables(dev: Any, settings: Settings, depth: int, photos: list[np.nda
     seconds = {"ours": min(run.seconds for run in runs)} | best_seconds(rivals, settings.quick)
     host_seconds = _host_seconds(path, feeds, settings.quick)
 
-    table = Table(f"ResNet-{depth}, one image: {dev.description}", ["Measure", "Result", "Target", ""])
-    table.add(
-        "onnxruntime's top class",
-        f"{same_class} of {len(photos)} photographs",
-        "all",
-        verdict(same_class == len(photos)),
-    )
-    table.add("Layers and starts", f"{report.layers} in {starts}", "one start", verdict(starts == 1))
-    table.add("load_model", duration(load_seconds), *_under(load_seconds, MAX_LOAD_SECONDS, "s"))
-    limit = MAX_RUN_SECONDS.get((dev.name, depth))
-    table.add(
-        "A run" + ", spent simulating" * dev.simulated,
-        duration(seconds["ours"]),
-        *_under(seconds["ours"], limit, "s"),
-    )
-    table.add("The host's part: converting the input and output", duration(host_seconds), "", "")
-    table.add("onnxruntime alone, on this machine", duration(seconds["onnxruntime"]), "", "")
+    table = Table(f"ResNet-{depth}, one image: {dev.description}", ["Measure", "Result"])
+    table.add("onnxruntime's top class", f"{same_class} of {len(photos)} photographs")
+    table.add("Layers and starts", f"{report.layers} in {starts}")
+    table.add("load_model", duration(load_seconds))
+    table.add(_run_label(dev), duration(seconds["ours"]))
+    table.add("The host's part: converting the input and output", duration(host_seconds))
+    table.add("onnxruntime alone, on this machine", duration(seconds["onnxruntime"]))
     if last.cycles is not None:
-        config, peak = settings.config or DEFAULT_CONFIG, dev.backend.engines.macs_per_cycle
+        peak = dev.backend.engines.macs_per_cycle
         share = sum(node.macs or 0 for node in report.nodes) / peak / last.cycles
-        table.add(
-            "Cycles", f"{last.cycles:,}", *_under(last.cycles, MAX_CYCLES.get((config, depth)), "cycles")
-        )
-        floor = MIN_SHARE_OF_PEAK.get((config, depth))
-        table.add(
-            f"Share of {peak:,} MACs a cycle",
-            f"{share:.1%}",
-            *((f"{floor:.0%}", verdict(share >= floor)) if floor else ("", "")),
-        )
+        table.add("Cycles", f"{last.cycles:,}")
+        table.add(f"Share of {peak:,} MACs a cycle", f"{share:.1%}")
         times = {
             f"projected at {mhz:g} MHz": last.cycles / mhz / 1e6 for mhz in (last.clock_mhz, SLOW_CLOCK_MHZ)
         }
         for how, each in (times if dev.simulated else {"measured": seconds["ours"]}).items():
             table.add(
-                f"Images a second, {how}",
-                f"{rate(1, each)}, {1 / each / DPU_RATES[depth]:.2f} × the DPU",
-                "",
-                "",
+                f"Images a second, {how}", f"{rate(1, each)}, {1 / each / DPU_RATES[depth]:.2f} × the DPU"
             )
         table.note = (
             f"AMD measured {DPU_RATES[depth]} images a second on a KV260, with its DPU B4096 at 300 MHz."
@@ -197,33 +172,18 @@ def _minilm_table(dev: Any, tokens: int, quick: bool) -> Table:
     products = [node.on_device for node in report.nodes if node.operator == "MatMulInteger"]
     a, b = ours[0].mean(0, np.float64), theirs[0].mean(0, np.float64)
     cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
-    table = Table(f"MiniLM, {tokens} tokens: {dev.description}", ["Measure", "Result", "Target", ""])
+    table = Table(f"MiniLM, {tokens} tokens: {dev.description}", ["Measure", "Result"])
+    table.add("MatMulInteger on the device", f"{sum(products)} of {len(products)}, in {report.starts} starts")
     table.add(
-        "MatMulInteger on the device",
-        f"{sum(products)} of {len(products)}, in {report.starts} starts",
-        "all",
-        verdict(all(products)),
+        "Beside onnxruntime", f"cosine {cosine:.6f}; largest difference {np.abs(ours - theirs).max():.2g}"
     )
-    table.add(
-        "Beside onnxruntime",
-        f"cosine {cosine:.6f}; largest difference {np.abs(ours - theirs).max():.2g}",
-        "a match",
-        verdict(cosine > 0.999),
-    )
-    table.add("A run" + ", spent simulating" * dev.simulated, duration(last.seconds), "", "")
-    table.add("onnxruntime alone, on this machine", duration(whole), "", "")
-    table.add(
-        "The host's part",
-        f"{duration(host_seconds)}, {host_seconds / whole:.0%} of that",
-        "",
-        "",
-    )
+    table.add(_run_label(dev), duration(last.seconds))
+    table.add("onnxruntime alone, on this machine", duration(whole))
+    table.add("The host's part", f"{duration(host_seconds)}, {host_seconds / whole:.0%} of that")
     if last.projected_seconds:
         table.add(
             "The device's part",
             f"{last.cycles:,} cycles, {duration(last.projected_seconds)} projected at {last.clock_mhz:g} MHz",
-            "",
-            "",
         )
     return table
 
@@ -242,7 +202,7 @@ def _host_seconds(path: Path, feeds: dict[str, np.ndarray], quick: bool) -> floa
 def _agreement_table(depths: list[int], photo: np.ndarray) -> Table:
     table = Table(
         "Each operation beside onnxruntime, given onnxruntime's inputs",
-        ["Network", "Operations", "Largest difference", "Fewest equal values", "One step, and 99.9%"],
+        ["Network", "Operations", "Largest difference", "Fewest equal values"],
         note="This runs on the numpy device, whose bits every device gives.",
     )
     with api.open("numpy") as host:
@@ -254,13 +214,7 @@ def _agreement_table(depths: list[int], photo: np.ndarray) -> Table:
                 differences.append(np.abs(host.load_model(part).run(None, feeds)[0].astype(int) - theirs))
                 values[part.graph.output[0].name] = theirs
             steps, equal = max(map(np.max, differences)), min(np.mean(each == 0) for each in differences)
-            table.add(
-                f"ResNet-{depth}",
-                len(differences),
-                steps,
-                f"{equal:.3%}",
-                verdict(steps <= 1 and equal >= 0.999),
-            )
+            table.add(f"ResNet-{depth}", len(differences), steps, f"{equal:.3%}")
     return table
 
 
@@ -282,8 +236,8 @@ def _exact_session(model: Path | bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options)
 
 
-def _under(value: float, limit: int | None, unit: str) -> tuple[str, str]:
-    return (f"at most {limit:,} {unit}", verdict(value <= limit)) if limit else ("", "")
+def _run_label(dev: Any) -> str:
+    return "A run, spent simulating" if dev.simulated else "A run"
 
 
 def _number(count: int | None) -> str:

@@ -10,10 +10,10 @@ import numpy as np
 from .. import api
 from ..devices.opencl import require_pyopencl
 from ..measure.references import random_integers, random_operands, reference_matmul, require_same
-from ..measure.timer import ROUNDS, TURN_SECONDS, best_seconds, lead, rate, time_in_turns
+from ..measure.timer import ROUNDS, TURN_SECONDS, best_seconds, rate, speed_up, time_in_turns
 from ..operations.accelerator import Accelerator
 from ..operations.run import duration
-from ..support.table import Table, verdict
+from ..support.table import Table
 from . import Settings
 
 require_pyopencl()
@@ -24,7 +24,7 @@ from ..devices.opencl.operand import Operand  # noqa: E402
 from . import opencl_peers as peers  # noqa: E402
 
 Shape = tuple[int, int, int]
-# The targets apply to the first shape of each list.
+# A table's note compares the first shape of its list.
 HOST_SHAPES = [
     (1024, 1024, 1024),
     (128, 128, 128),
@@ -34,15 +34,18 @@ HOST_SHAPES = [
     (16, 4096, 4096),
     (4096, 4096, 1),
 ]
-# With the share of onnxruntime's speed to reach, if any.
-RESIDENT_SHAPES: dict[Shape, float | None] = {
-    (1024, 1024, 1024): 0.95,
-    (2048, 2048, 2048): 0.95,
-    (3136, 576, 64): 0.7,
-    (128, 384, 1536): 0.7,
-    (1, 2048, 2048): 0.7,
-    **dict.fromkeys([(1001, 777, 1203), (49, 4608, 512), (12544, 16, 96), (197, 768, 3072), (8, 768, 3072)]),
-}
+RESIDENT_SHAPES = [
+    (1024, 1024, 1024),
+    (2048, 2048, 2048),
+    (3136, 576, 64),
+    (128, 384, 1536),
+    (1, 2048, 2048),
+    (1001, 777, 1203),
+    (49, 4608, 512),
+    (12544, 16, 96),
+    (197, 768, 3072),
+    (8, 768, 3072),
+]
 STACKS = [(100_000, 2, 2, 2), (10_000, 4, 4, 4), (3000, 5, 7, 11), (1000, 16, 16, 16), (12, 128, 32, 128)]
 DEVICE_SHAPES = [
     (4096, 4096, 4096),
@@ -70,11 +73,10 @@ def run(settings: Settings) -> Iterator[Table]:
     dev, backend = open_opencl(settings)
     with dev:
         yield host_to_host(dev, backend, settings.quick)
-        yield (
-            with_weights(dev, settings.quick)
-            if backend.runtime.is_cpu
-            else on_the_device(backend, settings.quick)
-        )
+        if backend.runtime.is_cpu:
+            yield with_weights(dev, settings.quick)
+        else:
+            yield on_the_device(backend, settings.quick)
         yield stacks(dev, settings.quick)
         yield latency(dev, backend, settings.quick)
 
@@ -103,7 +105,7 @@ def host_to_host(dev: Accelerator, backend: OpenCLBackend, quick: bool) -> Table
         seconds = best_seconds({name: call for name, call in zip(names, calls, strict=True) if call}, quick)
         _add_row(table, shape, seconds, 1e9)
         if shape == HOST_SHAPES[0] and on_cpu:
-            leads = lead(seconds, "OpenCL", FLOAT64, 2), lead(seconds, "OpenCL", "CLBlast", 6)
+            leads = [speed_up(seconds, "OpenCL", peer) for peer in (FLOAT64, "CLBlast")]
             table.note = f"At 1024^3: {' '.join(leads)} CLBlast's time leaves out conversions and copies."
     return table
 
@@ -111,29 +113,27 @@ def host_to_host(dev: Accelerator, backend: OpenCLBackend, quick: bool) -> Table
 def with_weights(dev: Accelerator, quick: bool) -> Table:
     table = Table(
         f"Matmul with resident weights: {dev.description}",
-        ["M x K x N", "OpenCL", "onnxruntime", "Share of its speed", "Target"],
+        ["M x K x N", "OpenCL", "onnxruntime", "Share of its speed"],
     )
     for shape in QUICK_SHAPES if quick else RESIDENT_SHAPES:
         a, b = random_operands(*shape)
-        ours, rival = partial(dev.matmul, a, dev.weights(b)), peers.onnxruntime(a, b, resident=True)
+        ours = partial(dev.matmul, a, dev.weights(b))
         _require_exact(ours(), a, b)
-        own, *theirs = best_seconds({"ours": ours} | ({"rival": rival} if rival else {}), quick).values()
-        cells = ["-", "-", ""]
-        if theirs:
-            share, target = theirs[0] / own, RESIDENT_SHAPES.get(shape)
-            cells = [
-                duration(theirs[0]),
-                f"{share:.2f}",
-                f"{target}: {verdict(share >= target)}" if target else "",
-            ]
-        table.add(_by(shape), duration(own), *cells)
+        calls: dict[str, peers.Call] = {"ours": ours}
+        if peer := peers.onnxruntime(a, b, resident=True):
+            calls["peer"] = peer
+        seconds = best_seconds(calls, quick)
+        beside = ["-", "-"]
+        if "peer" in seconds:
+            beside = [duration(seconds["peer"]), f"{seconds['peer'] / seconds['ours']:.2f}"]
+        table.add(_by(shape), duration(seconds["ours"]), *beside)
     return table
 
 
 def stacks(dev: Accelerator, quick: bool) -> Table:
     table = Table(
         f"Stacks of small products: {dev.description}",
-        ["Count x M x K x N", "OpenCL", "numpy device", "np.matmul in int32", "At most 2x the faster"],
+        ["Count x M x K x N", "OpenCL", "numpy device", "np.matmul in int32"],
     )
     rng, blas = np.random.default_rng(0), api.open("numpy")
     for count, m, k, n in STACKS[-1:] if quick else STACKS:
@@ -144,10 +144,8 @@ def stacks(dev: Accelerator, quick: bool) -> Table:
             "blas": blas.matmul,
             "int32": partial(np.matmul, dtype=np.int32),
         }
-        own, *theirs = best_seconds(
-            {name: partial(call, a, b) for name, call in products.items()}, quick
-        ).values()
-        table.add(_by((count, m, k, n)), *map(duration, (own, *theirs)), verdict(own <= 2 * min(theirs)))
+        seconds = best_seconds({name: partial(call, a, b) for name, call in products.items()}, quick)
+        table.add(_by((count, m, k, n)), *map(duration, seconds.values()))
     return table
 
 
@@ -179,8 +177,8 @@ def on_the_device(backend: OpenCLBackend, quick: bool) -> Table:
         _add_row(table, shape, seconds, 1e12 / REPEATS)
         if shape == DEVICE_SHAPES[0]:
             best = next(iter(kernels))
-            goals = [(best, CUBLAS_ROWS, 3), (best, "CLBlast", 12), (best, CUBLAS_COLUMNS, 1)]
-            leads = [lead(seconds, *goal) for goal in [*goals, ("portable", "CLBlast", 1)]]
+            leads = [speed_up(seconds, best, peer) for peer in (CUBLAS_ROWS, "CLBlast", CUBLAS_COLUMNS)]
+            leads.append(speed_up(seconds, "portable", "CLBlast"))
             table.note = f"At 4096^3: {' '.join(leads)}"
     return table
 
@@ -213,10 +211,8 @@ def latency(dev: Accelerator, backend: OpenCLBackend, quick: bool) -> Table:
     # In long turns, since a GPU takes far longer to change context than to run either.
     timings = time_in_turns(calls, 1 if quick else ROUNDS, TURN_SECONDS)
     ours, bare = (timing.median for timing in timings.values())
-    table = Table(
-        f"64 x 8 x 1, host to host: {dev.description}", ["OpenCL", "Bare PyOpenCL", "Ratio", "Target"]
-    )
-    table.add(duration(ours), duration(bare), f"{ours / bare:.2f}", f"at most 2: {verdict(ours <= 2 * bare)}")
+    table = Table(f"64 x 8 x 1, host to host: {dev.description}", ["OpenCL", "Bare PyOpenCL", "Ratio"])
+    table.add(duration(ours), duration(bare), f"{ours / bare:.2f}")
     return table
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from ..measure.references import random_grids, require_same
-from ..measure.timer import best_seconds, lead, rate
+from ..measure.timer import best_seconds, rate, speed_up
 from ..operations.accelerator import Accelerator
 from ..support.cache import cached_build, find_program, run_tool
 from ..support.table import Table
 from . import Settings
 from .opencl import OpenCLBackend, open_opencl
 
-# Side and sweeps. The targets apply to the first of each list.
+# Side and sweeps. A table's note compares the first of its list.
 CPU_PROBLEMS = [(2048, 256), (256, 1024), (1001, 256), (4099, 64)]
 GPU_PROBLEMS = [(8192, 256), (1024, 1024), (4099, 256), (16384, 64)]
 QUICK_PROBLEMS = [(131, 40)]
@@ -55,7 +55,7 @@ def beside_cpu_peers(dev: Accelerator, quick: bool) -> Table:
             f"{side} x {side}", count, *(rate(_updates(side, count), time) for time in seconds.values())
         )
         if (side, count) == CPU_PROBLEMS[0]:
-            leads = lead(seconds, "OpenCL", "OpenMP", 2), lead(seconds, "OpenCL", "NumPy slicing", 10)
+            leads = [speed_up(seconds, "OpenCL", peer) for peer in ("OpenMP", "NumPy slicing")]
             table.note = f"At {side} x {side}: {' '.join(leads)}"
     return table
 
@@ -79,7 +79,7 @@ def beside_memory_limit(backend: OpenCLBackend, quick: bool) -> Table:
             rates = (rate(_updates(side, count), time) for time in seconds.values())
             table.add(f"{side} x {side}", count, "no" if g is None else "yes", *rates)
             if (side, count) == GPU_PROBLEMS[0]:
-                table.note += f" {'Without' if g is None else 'With'} f: {lead(seconds, 'OpenCL', LIMIT, 2)}"
+                table.note += f" {'Without' if g is None else 'With'} f: {speed_up(seconds, 'OpenCL', LIMIT)}"
     return table
 
 

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from ..distributed.ring import cluster
 from ..hardware.config import Config, load_config
 from ..measure.references import random_grids, reference_sweeps, require_same
 from ..sim.links import LINE_RATES, LinkedKria
 from ..support.progress import Progress
-from ..support.table import Table, verdict
+from ..support.table import Table
 from . import Settings
 from .curves import ring_config, two_panels
 from .ethernet_model import HOST_START_SECONDS
@@ -20,14 +21,15 @@ from .scaling_model import Model, start_cycles
 
 SWEEPS = 64
 BOARDS = (1, 2, 4, 8, 16, 25)
-MODEL_TOLERANCE = 0.05
-CURVE_COLUMNS = 64  # far narrower than the targets' grids, so that many points can be simulated
+CURVE_COLUMNS = 64  # far narrower than the engine's widest grid, so that many points can be simulated
 PROJECTED_ROWS = (65_536, 16_384, 8192, 4096, 1024)
 HOST_NOTE = f"Each start by a host is charged at {HOST_START_SECONDS * 1e6:g} us, on one board too."
 
 
 @dataclass(frozen=True)
 class Point:
+    """One simulation: a ring, and the size of the whole grid on it."""
+
     link: str
     boards: int
     rows: int
@@ -36,13 +38,11 @@ class Point:
 
 @dataclass(frozen=True)
 class Study:
+    """A problem whose efficiency is followed as the ring grows."""
+
     weak: bool  # `rows` is for each board, and not for all together
     rows: int
     columns: int
-
-    @property
-    def target(self) -> float:
-        return 0.95 if self.weak else 0.9
 
     @property
     def name(self) -> str:
@@ -53,30 +53,44 @@ class Study:
         return Point(link if boards > 1 else "1g", boards, rows, self.columns)
 
     def efficiency(self, boards: int, cycles_alone: float, cycles: float) -> float:
-        return cycles_alone / cycles / (1 if self.weak else boards)
+        speed_up = cycles_alone / cycles
+        return speed_up if self.weak else speed_up / boards
 
 
 def run(settings: Settings) -> Iterator[Table]:
     config = load_config(ring_config(settings, "scaling"))
-    widest = config.engines.jacobi_width
-    columns, boards = min(CURVE_COLUMNS, widest), BOARDS[:3] if settings.quick else BOARDS
-    if settings.quick:
-        studies = [Study(True, 64, columns), Study(False, 256, columns)]
-        targets = [Study(True, 64, 2 * widest)] if columns == widest else []
-    else:
-        studies = [Study(True, 1024, columns), Study(False, 16_384, columns), Study(False, 2048, columns)]
-        targets = [Study(True, 1024, width) for width in (widest, 2 * widest)]
-        targets += [Study(False, 16_384, width) for width in (widest, 2 * widest)]
-
+    boards = BOARDS[:3] if settings.quick else BOARDS
+    studies = _narrow_studies(config, settings.quick)
+    wide_studies = _wide_studies(config, settings.quick)
     points = {study.point(link, count) for study in studies for link in LINE_RATES for count in boards}
-    points |= {study.point("1g", count) for study in targets for count in (1, boards[-1])}
+    points |= {study.point("1g", count) for study in wide_studies for count in (1, boards[-1])}
     cycles = _simulate_all(config, points)
     for study in studies:
         yield _curve_table(config, study, boards, cycles)
-    yield _target_table(config, targets, boards[-1], cycles)
+    yield _wide_table(config, wide_studies, boards[-1], cycles)
     yield _projection_table(config)
     if settings.plot_folder:
         _plot(settings, config, studies, boards, cycles)
+
+
+def _narrow_studies(config: Config, quick: bool) -> list[Study]:
+    """Those that are simulated at every size of ring."""
+    columns = min(CURVE_COLUMNS, config.engines.jacobi_width)
+    weak, strong = partial(Study, weak=True, columns=columns), partial(Study, weak=False, columns=columns)
+    if quick:
+        return [weak(rows=64), strong(rows=256)]
+    return [weak(rows=1024), strong(rows=16_384), strong(rows=2048)]
+
+
+def _wide_studies(config: Config, quick: bool) -> list[Study]:
+    """Those that are simulated only on one board and on the largest ring."""
+    widest = config.engines.jacobi_width
+    if quick:
+        return [Study(weak=True, rows=64, columns=2 * widest)] if widest <= CURVE_COLUMNS else []
+    widths = (widest, 2 * widest)
+    weak = [Study(weak=True, rows=1024, columns=width) for width in widths]
+    strong = [Study(weak=False, rows=16_384, columns=width) for width in widths]
+    return weak + strong
 
 
 def simulate(config: str, point: Point) -> int:
@@ -142,19 +156,18 @@ def _curve_table(config: Config, study: Study, boards: tuple[int, ...], cycles: 
     return table
 
 
-def _target_table(config: Config, studies: list[Study], boards: int, cycles: dict[Point, int]) -> Table:
+def _wide_table(config: Config, studies: list[Study], boards: int, cycles: dict[Point, int]) -> Table:
     table = Table(
-        f"Scaling targets: {boards} simulated {config.name} boards, 1 Gb/s, against one board with no halos",
-        ["measure", "result", "target", ""],
+        f"Wide grids: {boards} simulated {config.name} boards, 1 Gb/s, against one board with no halos",
+        ["measure", "result"],
         note=HOST_NOTE,
     )
     for study in studies:
         efficiency = _simulated_efficiency(study, "1g", boards, cycles)
-        measure, met = f"{study.name}, {study.columns:,} columns", verdict(efficiency >= study.target)
-        table.add(measure, f"{efficiency:.1%}", f"at least {study.target:.0%}", met)
+        table.add(f"{study.name}, {study.columns:,} columns", f"{efficiency:.1%}")
     worst = max(abs(_modelled(config, point) / taken - 1) for point, taken in cycles.items())
     measure = f"the model's largest error, over {len(cycles)} simulations"
-    table.add(measure, f"{worst:.1%}", f"at most {MODEL_TOLERANCE:.0%}", verdict(worst <= MODEL_TOLERANCE))
+    table.add(measure, f"{worst:.1%}")
     return table
 
 
@@ -167,7 +180,10 @@ def _projection_table(config: Config) -> Table:
         note=HOST_NOTE,
     )
     for rows in PROJECTED_ROWS:
-        shares = (_modelled_efficiency(config, Study(False, rows, n), link, boards) for n, link in cases)
+        shares = (
+            _modelled_efficiency(config, Study(weak=False, rows=rows, columns=columns), link, boards)
+            for columns, link in cases
+        )
         table.add(f"{rows:,}", *(f"{share:.0%}" for share in shares))
     return table
 

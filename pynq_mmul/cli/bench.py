@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "suites", nargs="*", metavar="SUITE", help=f"{suites} (default: {' '.join(DEFAULT_SUITES)})"
     )
     add_device_options(parser)
-    parser.add_argument("--quick", action="store_true", help="small sizes only; targets may not apply")
+    parser.add_argument("--quick", action="store_true", help="small sizes only")
     parser.add_argument("--plot", type=Path, metavar="FOLDER", help="draw the suites' curves there")
 
 

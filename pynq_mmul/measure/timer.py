@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..support.table import verdict
-
 ROUNDS = 5
 TURN_SECONDS = 0.1
 
@@ -71,9 +69,8 @@ def rate(work: float, seconds: float | None) -> str:
     return f"{work / seconds:,.0f}" if work / seconds >= 100 else f"{work / seconds:.3g}"
 
 
-def lead(seconds: Mapping[str, float], ours: str, rival: str, target: float) -> str:
-    """A sentence on how far `ours` is ahead of `rival`."""
+def speed_up(seconds: Mapping[str, float], ours: str, rival: str) -> str:
+    """A sentence on how many times as fast as `rival` `ours` is."""
     if rival not in seconds:
         return f"{rival} did not run."
-    ratio = seconds[rival] / seconds[ours]
-    return f"{ours} is {ratio:.1f}x {rival} (target {target:g}x: {verdict(ratio >= target)})."
+    return f"{ours} is {seconds[rival] / seconds[ours]:.1f}x {rival}."

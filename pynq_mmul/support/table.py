@@ -23,7 +23,3 @@ class Table:
 
     def _repr_markdown_(self) -> str:
         return str(self)
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"

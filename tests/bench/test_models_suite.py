@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -31,4 +32,6 @@ def test_the_suite_checks_its_results_and_labels_its_figures(tmp_path, monkeypat
         "cosine 1.000000",
     ):
         assert words in done.stdout
-    assert "| met " in done.stdout.split("given onnxruntime's inputs")[1]
+    agreement = done.stdout.split("given onnxruntime's inputs")[1]
+    steps, equal = re.search(r"ResNet-18 +\| \d+ +\| (\d+) +\| ([\d.]+)%", agreement).groups()
+    assert int(steps) <= 1 and float(equal) >= 99.9

@@ -6,7 +6,6 @@ import re
 import numpy as np
 import pytest
 
-from pynq_mmul.bench import jacobi as bench
 from pynq_mmul.cli.main import main
 from tests.devices.checks import ordinary_field, reference_sweeps
 from tests.reference import direct_poisson
@@ -85,14 +84,11 @@ def test_bad_input_is_refused(jacobi, line, message):
     assert message in err
 
 
-def test_the_benchmark_says_which_targets_were_missed(capsys, monkeypatch):
-    for target, verdict in (6, "met"), (7, "MISSED"):  # small has 3 stages of 2 lanes
-        monkeypatch.setitem(bench.PEAK_TARGETS, "small", target)
-        assert main(["bench", "jacobi", "--quick", "--config", "small"]) == 0
-        report = capsys.readouterr().out
-        assert "simulated" in report and re.search(
-            rf"\| 6 updates a cycle +\| {target} +\| {verdict}", report
-        )
+def test_the_benchmark_gives_the_rate_beside_the_peak(capsys):
+    assert main(["bench", "jacobi", "--quick", "--config", "small"]) == 0
+    report = capsys.readouterr().out
+    assert "simulated" in report and "% of peak" in report
+    assert "| 6 updates a cycle" in report  # small has 3 stages of 2 lanes
 
 
 @pytest.mark.parametrize(

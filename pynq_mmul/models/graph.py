@@ -1,7 +1,7 @@
 """An ONNX graph with an index: who writes and reads each tensor, and its type, shape and constant value."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,17 +9,21 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from .corrections import corrected
 from .runtime import Session
 from .stand_ins import stand_ins
 
 KNOWN_DOMAINS = ("", "ai.onnx", "com.microsoft")
 MAX_SHAPE_CONSTANT = 64  # elements; a larger constant is data, which shape inference never reads
 MIN_IR_VERSION = 4  # before it, constants had to be inputs too
-# What exporters put between a stored constant and its use.
-FOLDED = {"Constant", "Identity", "Cast", "Transpose", "Reshape", "Unsqueeze", "Squeeze"}
-FOLDED |= {"QuantizeLinear", "DequantizeLinear"}
+RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+RANDOM |= {"Bernoulli", "Multinomial", "Dropout"}
+LIGHT_OPERATORS = {"QuantizeLinear", "DequantizeLinear", "Transpose"}  # quicker than waking threads
 INTEGER_PRODUCTS = {"QLinearConv", "QLinearMatMul", "QGemm", "ConvInteger", "MatMulInteger"}
 BYTE_TYPES = {"tensor(int8)": np.dtype(np.int8), "tensor(uint8)": np.dtype(np.uint8)}
+FLOAT_TYPES = {
+    f"tensor({name})": np.dtype(code) for name, code in [("float16", "f2"), ("float", "f4"), ("double", "f8")]
+}
 
 Dimensions = tuple[int | str | None, ...]
 
@@ -42,12 +46,19 @@ class Node:
 
 
 class Graph:
-    def __init__(self, model: onnx.ModelProto, fixed_inputs: Mapping[str, np.ndarray] | None = None) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        fixed_inputs: Mapping[str, np.ndarray] | None = None,
+        fed_defaults: Collection[str] = (),
+    ) -> None:
         self.model, graph = model, model.graph
         self.opset = max(
             (item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=0
         )
-        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+        self.initializers = {
+            tensor.name: tensor for tensor in graph.initializer if tensor.name not in fed_defaults
+        }
         for name, value in (fixed_inputs or {}).items():
             self.initializers[name] = numpy_helper.from_array(value, name)
         self._sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
@@ -59,6 +70,13 @@ class Graph:
         for node in self.nodes:
             for name in node.inputs:
                 self.readers[name].append(node)
+        graphs = [graph, *(body for node in graph.node for body in _bodies(node))]
+        self._names = {name for each in graphs for name in _names_defined(each)}
+        self._inner_initializers = {tensor.name: tensor for each in graphs[1:] for tensor in each.initializer}
+        self._constant_names = set(self.initializers)
+        for node in ancestors(self.writers, self.writers.get):
+            if _is_repeatable(node.proto) and self._constant_names.issuperset(node.inputs):
+                self._constant_names.update(node.outputs)
         self._constants: dict[str, np.ndarray | None] = {}
         self.types: dict[str, str] = {}  # as onnxruntime writes them: "tensor(float)"
         self.shapes: dict[str, Dimensions] = {}  # empty for a scalar, and where the rank is unknown
@@ -67,22 +85,44 @@ class Graph:
     def is_stored(self, name: str) -> bool:
         return name in self.initializers or name in self._sparse
 
+    def new_name(self, stem: str) -> str:
+        """A name that no other tensor has."""
+        name = f"{stem}#{len(self._names)}"
+        while name in self._names:
+            name += "#"
+        self._names.add(name)
+        return name
+
+    def dtype(self, name: str) -> np.dtype | None:
+        return self.byte_type(name) or FLOAT_TYPES.get(self.types.get(name, ""))
+
+    def spatial_size(self, name: str) -> tuple[Any, ...] | None:
+        size = self.shapes.get(name, ())[2:]
+        return size if all(isinstance(length, int) for length in size) else None
+
+    def kernel(self, node: onnx.NodeProto) -> tuple[Any, ...] | None:
+        """The size of a pool's or a convolution's window."""
+        if kernel := Node(node).attributes.get("kernel_shape"):
+            return tuple(kernel)
+        weights = node.input[3 if node.op_type == "QLinearConv" else 1]
+        stored = self.initializers.get(weights)
+        return self.spatial_size(weights) if stored is None else tuple(stored.dims[2:])
+
     def byte_type(self, name: str) -> np.dtype | None:
-        if (stored := self.initializers.get(name)) is not None:
+        if (stored := self.initializers.get(name) or self._inner_initializers.get(name)) is not None:
             return BYTE_TYPES.get(f"tensor({TensorProto.DataType.Name(stored.data_type).lower()})")
         return BYTE_TYPES.get(self.types.get(name, ""))
 
     def is_constant(self, name: str) -> bool:
-        writer = self.writers.get(name)
-        if writer is None:
-            return name in self.initializers
-        return writer.operator in FOLDED and all(map(self.is_constant, writer.inputs))
+        return name in self._constant_names or name in self.initializers
 
     def constant(self, name: str) -> np.ndarray | None:
         """The value of a tensor that is the same in every run."""
         if name not in self._constants and self.is_constant(name):
             writer = self.writers.get(name)
-            stored = self.initializers[name] if writer is None else writer.attributes.get("value")
+            stored = self.initializers.get(name)
+            if writer and writer.operator == "Constant":
+                stored = writer.attributes.get("value")
             if stored is None:
                 value = self.session(ancestors([name], self.writers.get), [name], optimize=False).run({})[
                     name
@@ -98,6 +138,7 @@ class Graph:
         outputs: Iterable[str],
         inputs: Iterable[onnx.ValueInfoProto] = (),
         optimize: bool = True,
+        correct: bool = True,
     ) -> Session:
         """Runs some nodes. What they read and do not write is stored, or is an input."""
         given = {value.name: value for value in inputs}
@@ -108,7 +149,8 @@ class Graph:
             functions=self.model.functions,
         )
         part = model.graph
-        part.node.extend(node.proto for node in nodes)
+        for node in nodes:
+            part.node.extend(corrected(self, node.proto) if correct else [node.proto])
         part.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
         written = {name for node in nodes for name in node.outputs}
         for name in dict.fromkeys([*given, *(name for node in nodes for name in node.inputs), *outputs]):
@@ -122,10 +164,8 @@ class Graph:
                 part.input.append(
                     helper.make_value_info(name, _parse_type(self.types[name], self.shapes[name]))
                 )
-        signed = any(
-            node.operator in INTEGER_PRODUCTS and self.byte_type(node.input(0)) == np.int8 for node in nodes
-        )
-        return Session(model, optimize, signed)
+        threaded = optimize and not all(node.operator in LIGHT_OPERATORS for node in nodes)
+        return Session(model, optimize, threaded)
 
     def _infer_types(self) -> None:
         """Asks onnxruntime, which knows its own operators too, and checks the graph on the way.
@@ -138,8 +178,8 @@ class Graph:
             if np.prod(tensor.dims) > MAX_SHAPE_CONSTANT
         ]
         names = [*self.inputs, *self.writers, *self.outputs]
-        nodes = [Node(proto) for node in self.nodes for proto in stand_ins(node.proto)]
-        probe = self.session(nodes, names, [*self.inputs.values(), *weights], optimize=False)
+        nodes = [Node(proto) for node in self.nodes for proto in stand_ins(node.proto, self.new_name)]
+        probe = self.session(nodes, names, [*self.inputs.values(), *weights], optimize=False, correct=False)
         for value in probe.output_types:
             self.types[value.name], self.shapes[value.name] = value.type, tuple(value.shape)
 
@@ -159,14 +199,35 @@ def ancestors(names: Iterable[str], writer_of: Callable[[str], Any]) -> list[Any
     return ordered
 
 
+def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    """The graphs inside an If, Loop or Scan, at any depth."""
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+            for inner in attribute.g.node:
+                yield from _bodies(inner)
+
+
+def _is_repeatable(node: onnx.NodeProto) -> bool:
+    """Whether the same inputs always give the same outputs."""
+    nodes = [node, *(inner for body in _bodies(node) for inner in body.node)]
+    return all(each.domain in KNOWN_DOMAINS and each.op_type not in RANDOM for each in nodes)
+
+
+def _names_defined(graph: onnx.GraphProto) -> set[str]:
+    names = {value.name for value in (*graph.input, *graph.initializer)}
+    names.update(tensor.values.name for tensor in graph.sparse_initializer)
+    names.update(name for node in graph.node for name in node.output)
+    return names
+
+
 def _names_read(node: onnx.NodeProto) -> Iterator[str]:
     """The bodies of If, Loop and Scan also read tensors of the graph around them."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         if attribute.HasField("g"):
             body = attribute.g
-            own = {value.name for value in (*body.input, *body.initializer)}
-            own.update(name for inner in body.node for name in inner.output)
+            own = _names_defined(body)
             read = [name for inner in body.node for name in _names_read(inner)]
             yield from (name for name in (*read, *(value.name for value in body.output)) if name not in own)
 

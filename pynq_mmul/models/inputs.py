@@ -55,17 +55,20 @@ class Input:
         return np.asarray(value, self.dtype)
 
 
-def check_inputs(inputs: Mapping[str, Input], feeds: Mapping[str, Any]) -> dict[str, Any]:
+def check_inputs(
+    inputs: Mapping[str, Input], defaults: Mapping[str, Input], feeds: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The feeds as arrays. `defaults` are the inputs for which the model stores a value."""
     if not isinstance(feeds, Mapping):
         raise TypeError(f"the inputs must be a dict from name to array; the model takes {listed(inputs)}")
     for name in feeds:
-        if name not in inputs:
+        if name not in inputs and name not in defaults:
             raise ValueError(f"the model has no input {name!r}; it takes {listed(inputs)}")
     if missing := [name for name, declared in inputs.items() if name not in feeds and not declared.optional]:
         raise ValueError(
             f"the model also needs {listed(missing)}" if feeds else f"the model needs {listed(missing)}"
         )
-    return {name: inputs[name].check(value) for name, value in feeds.items()}
+    return {name: (inputs.get(name) or defaults[name]).check(value) for name, value in feeds.items()}
 
 
 def listed(names: Any) -> str:

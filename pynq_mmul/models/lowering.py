@@ -22,6 +22,7 @@ from ..devices.layers import (
     Residual,
     Window,
 )
+from .axes import read_axes
 from .graph import Dimensions, Graph, Node, ancestors
 from .patterns import (
     INTEGER_OPERATORS,
@@ -40,6 +41,7 @@ from .tables import EVERY_BYTE, Source, Tables, is_identity
 from .windows import image_size, read_window
 
 MIN_PAD_OPSET = 11  # Pad takes its value from a tensor
+MAX_BIAS_ERROR = 1 / 16  # in steps of the result
 READ_RESHAPED = "the device reshapes a tensor only for a matrix product"
 
 
@@ -93,6 +95,9 @@ class Lowering:
         scale = x.scale * _per_column(w.scales, columns) * np.float32(attributes.get("alpha", 1))
         zero_points = _per_column(w.zero_points, columns)
         bias = _bias_in_sums(operation, scale)
+
+        if operation.nodes[0].operator in PRODUCTS and not _epilogue_suffices(operation, scale, bias):
+            operation = replace(operation, nodes=operation.nodes[:1], output=None)
 
         finish: list[HostOperation] = []
         if operation.run_time_zero_point:  # the device takes it as zero, and the host makes up for that
@@ -159,6 +164,10 @@ class Lowering:
         source = self.placement.fetch(x.name, x.dtype, self._channels(x.name, 1), len(kernel) + 2)
         scale = np.full(source.channels, x.scale)
         if operation.operator == "MaxPool":
+            if self._graph.spatial_size(x.name):
+                axes = read_axes(attributes, kernel, image_size(shape))
+                if not all(axis.pixels_seen(with_padding=False).all() for axis in axes):
+                    raise Unsupported("a window holds nothing but padding")
             epilogue = _requantize(operation, y, scale, np.full(source.channels, -x.zero_point))
             if (x.scale, x.zero_point, x.dtype) == (y.scale, y.zero_point, y.dtype):
                 epilogue = Epilogue(dtype=y.dtype, table=epilogue.table)
@@ -291,6 +300,17 @@ def _bias_in_sums(operation: Operation, scale: np.ndarray) -> np.ndarray | None:
     ratio *= operation.attributes.get("beta", 1)
     ratio[np.isclose(ratio, 1, 1e-6)] = 1  # the quantiser means 1, but rounds its scales
     return bias * ratio
+
+
+def _epilogue_suffices(operation: Operation, scale: np.ndarray, bias: np.ndarray | None) -> bool:
+    """Whether the device can make a product's result of its sums. If not, the host does that in floats."""
+    y = operation.output
+    if y is None or y.scales.size > 1 or y.zero_points.size > 1:
+        return False
+    if bias is None:
+        return True
+    error = np.abs(bias - np.rint(bias)) * np.abs(scale) / y.scale
+    return bool(error.max() <= MAX_BIAS_ERROR and np.abs(bias).max() < 2**31 - 1)
 
 
 def _requantize(operation: Operation, y: Quantized, scale: np.ndarray, bias: np.ndarray | None) -> Epilogue:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,14 @@ class Model:
             raise ValueError(f"{place}{problem}") from None
         self.inputs = {name: Input.declared_by(value) for name, value in graph.inputs.items()}
         self.outputs = list(graph.outputs)
+        self._defaults = {
+            value.name: replace(Input.declared_by(value), optional=True)
+            for value in graph.model.graph.input
+            if value.name in graph.initializers
+        }
+        self._fed_defaults: set[str] = set()
         self._fed_weights: dict[str, Any] = dict.fromkeys(weights_among_inputs(graph))
+        self._whole_session: Session | None = None
         self._why_last_run_was_on_host = ""
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
@@ -49,13 +56,13 @@ class Model:
         for name in (wanted := list(output_names or self.outputs)):
             if name not in self.outputs:
                 raise ValueError(f"the model has no output {name!r}; it gives {listed(self.outputs)}")
-        feeds = check_inputs(self.inputs, input_feed)
+        feeds = check_inputs(self.inputs, self._defaults, input_feed)
         with self._operation():
             self._adopt_weights(feeds)
             try:
                 values, reason = self._plan.run(feeds), ""
             except UnsuitableInput as cause:
-                values, reason = feeds | self._whole.run(feeds), str(cause)
+                values, reason = feeds | self._whole().run(feeds), str(cause)
             self._why_last_run_was_on_host = reason
         return [values[name] for name in wanted]
 
@@ -68,15 +75,21 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model from {listed(self.inputs)} to {listed(self.outputs)} on {self._backend.description}>"
 
-    @cached_property
     def _whole(self) -> Session:
-        return self._graph.session(self._graph.nodes, self.outputs)
+        graph = self._plan.graph
+        if self._whole_session is None:
+            self._whole_session = graph.session(graph.nodes, self.outputs)
+        return self._whole_session
 
     def _adopt_weights(self, feeds: Mapping[str, Any]) -> None:
         """Weights that come as inputs count as constants for as long as they stay the same."""
-        if not all(np.array_equal(feeds[name], value) for name, value in self._fed_weights.items()):
+        defaults = self._defaults.keys() & feeds.keys()
+        same_weights = all(np.array_equal(feeds[name], value) for name, value in self._fed_weights.items())
+        if not same_weights or defaults != self._fed_defaults:
             weights = {name: feeds[name].copy() for name in self._fed_weights}
             self._plan = Plan(
-                Graph(self._graph.model, weights), self._backend.why_unsupported, self._compile_layers
+                Graph(self._graph.model, weights, defaults),
+                self._backend.why_unsupported,
+                self._compile_layers,
             )
-            self._fed_weights = weights
+            self._fed_weights, self._fed_defaults, self._whole_session = weights, defaults, None

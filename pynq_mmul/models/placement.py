@@ -43,11 +43,7 @@ class Placement:
         self.writers: dict[str, Step] = dict(graph.writers)  # the step that now gives each tensor
         self.placed: dict[str, Placed] = {}  # the model's tensors that layers give
         self._sent: dict[tuple[str, int], str] = {}
-        self._count = 0
-
-    def new_name(self, stem: str) -> str:
-        self._count += 1
-        return f"{stem}#{self._count}"
+        self.new_name = graph.new_name
 
     def fetch(self, name: str, dtype: np.dtype, channels: Any, rank: int = 2) -> Placed:
         """A tensor on the device as an image of this rank, or as rows. The host sends it if need be."""

@@ -9,6 +9,10 @@ from google.protobuf.message import DecodeError, Message
 from onnx.external_data_helper import load_external_data_for_tensor, uses_external_data
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf's limit, and onnxruntime is given its parts as protobuf
+LFS_POINTER = b"version https://git-lfs"
+LFS_ADVICE = "run `git lfs pull` in its repository, or download the file that it stands for"
+TFLITE_IDENTIFIER = b"TFL3"  # in bytes 4 to 8
+QONNX_DOMAINS = ("qonnx.custom_op", "finn.custom_op", "onnx.brevitas")
 
 ModelSource = str | os.PathLike[str] | bytes | onnx.ModelProto
 
@@ -24,16 +28,32 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     if isinstance(source, onnx.ModelProto):
         model.CopyFrom(source)
     elif isinstance(source, bytes | bytearray | memoryview):
-        try:
-            model.ParseFromString(bytes(source))
-        except DecodeError:
-            raise ValueError("this is not an ONNX model, or it is damaged or cut short") from None
+        model = _parse(bytes(source))
     else:
         raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
     if not (model.graph.output and model.opset_import):
         raise ValueError("this is not a whole ONNX model: it has no outputs or no operator set")
+    if any(node.domain.startswith(QONNX_DOMAINS) for node in model.graph.node):
+        raise ValueError(
+            "this is a QONNX model, whose quantisers are not standard ONNX; export it from Brevitas with "
+            "`export_onnx_qcdq`, or convert it with `qonnx-convert`"
+        )
     _load_external_data(model, folder)
     return model
+
+
+def _parse(content: bytes) -> onnx.ModelProto:
+    if content.startswith(LFS_POINTER):
+        raise ValueError(f"this is a Git LFS pointer, and not the model itself; {LFS_ADVICE}")
+    if content[4:8] == TFLITE_IDENTIFIER:
+        raise ValueError(
+            "this is a TensorFlow Lite model; convert it to ONNX with "
+            "`python -m tf2onnx.convert --tflite model.tflite --output model.onnx`"
+        )
+    try:
+        return onnx.ModelProto.FromString(content)
+    except DecodeError:
+        raise ValueError("this is not an ONNX model, or it is damaged or cut short") from None
 
 
 def _load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:
@@ -49,6 +69,9 @@ def _load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:
             raise ValueError(f"its external data {location!r} lies outside the model's folder; copy it there")
         if not path.is_file():
             raise ValueError(f"its external data {location!r} is missing from {folder.absolute()}")
+        with path.open("rb") as file:
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise ValueError(f"its external data {location!r} is a Git LFS pointer; {LFS_ADVICE}")
         try:
             load_external_data_for_tensor(tensor, str(folder))
         except (ValueError, onnx.checker.ValidationError) as error:

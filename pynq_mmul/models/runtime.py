@@ -1,6 +1,9 @@
-"""onnxruntime's sessions, with its failures as one line each."""
+"""onnxruntime's sessions, set up to compute what ONNX defines, with their failures as one line each."""
 
+import ctypes
+import os
 import re
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,39 +17,73 @@ ERRORS: tuple[type[Exception], ...] = (
     RuntimeError,
     *(kind for kind in vars(native).values() if isinstance(kind, type) and issubclass(kind, Exception)),
 )
-LIGHT_OPERATORS = {"QuantizeLinear", "DequantizeLinear", "Transpose"}  # quicker than waking threads
 FATAL_ONLY = 4  # or each failure would be logged as well as raised
+SETTINGS = {
+    # A model has many sessions, which take turns with each other and with the device.
+    "session.intra_op.allow_spinning": "0",
+    # The integer kernels that would replace a float operator and its quantisers give other values.
+    "session.disable_quant_qdq": "1",
+    # Rounding twice is not rounding once.
+    "session.disable_double_qdq_remover": "1",
+}
+# These change values too: the first pools over a padding of zeros as if it were not there.
+INEXACT_OPTIMIZERS = ["Pad_Fusion", "ClipQuantRewrite", "ReluQuantRewrite"]
 # The status code, and the place and signature of the C++ function that failed.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? "
 )
 
+_with_threads: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
 
 class Session:
-    def __init__(self, model: onnx.ModelProto, optimize: bool, signed_products: bool) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = FATAL_ONLY
-        # A model has many sessions, which take turns with each other and with the device.
-        options.enable_cpu_mem_arena = False
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # Without VNNI, x86 saturates sums of uint8 x int8. This avoids those, but breaks int8 x int8.
-        options.add_session_config_entry("session.x64quantprecision", "0" if signed_products else "1")
-        if not optimize:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if not optimize or all(node.op_type in LIGHT_OPERATORS for node in model.graph.node):
-            options.intra_op_num_threads = 1
-        with _one_line("onnxruntime cannot load the model"):
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-        self.inputs = [value.name for value in self._session.get_inputs()]
-        self.output_types = self._session.get_outputs()
+    """A model that onnxruntime has loaded. It runs on the caller's thread alone unless it is `threaded`."""
+
+    def __init__(self, model: onnx.ModelProto, optimize: bool = False, threaded: bool = False) -> None:
+        self._serialized, self._optimize, self._threaded = model.SerializeToString(), optimize, threaded
+        self._native: onnxruntime.InferenceSession | None = None
+        loaded = self._load()
+        self.inputs = [value.name for value in loaded.get_inputs()]
+        self.output_types = loaded.get_outputs()
         self.outputs = [value.name for value in self.output_types]
 
     def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes its inputs from `values`, which may hold others too."""
+        loaded = self._native or self._load()
         feeds = {name: values[name] for name in self.inputs if name in values}
         with _one_line("the model cannot run on these inputs"):
-            return dict(zip(self.outputs, self._session.run(self.outputs, feeds), strict=True))
+            return dict(zip(self.outputs, loaded.run(self.outputs, feeds), strict=True))
+
+    def abandon_threads(self) -> None:
+        """For a forked child, which has none of the threads. The next run loads the model again.
+
+        Freeing the parent's session would wait for its threads for ever, so it gets a reference that nothing
+        drops, not even the interpreter's exit.
+        """
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._native))
+        self._native = None
+
+    def _load(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = FATAL_ONLY
+        options.enable_cpu_mem_arena = False
+        for key, value in SETTINGS.items():
+            options.add_session_config_entry(key, value)
+        if not self._optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if self._threaded:
+            _with_threads.add(self)
+        else:
+            options.intra_op_num_threads = 1
+        with _one_line("onnxruntime cannot load the model"):
+            self._native = onnxruntime.InferenceSession(
+                self._serialized,
+                options,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=INEXACT_OPTIMIZERS,
+                enable_fallback=False,
+            )
+        return self._native
 
 
 @contextmanager
@@ -55,3 +92,12 @@ def _one_line(problem: str) -> Iterator[None]:
         yield
     except ERRORS as error:
         raise ValueError(f"{problem}: {_NOISE.sub('', ' '.join(str(error).split()))}") from None
+
+
+def _abandon_all_threads() -> None:
+    for session in _with_threads:
+        session.abandon_threads()
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_abandon_all_threads)

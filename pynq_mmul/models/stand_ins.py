@@ -1,41 +1,48 @@
 """Nodes that give the same types and shapes as those on which onnxruntime's inference goes wrong."""
 
-import numpy as np
+from collections.abc import Callable
+
 from onnx import NodeProto, TensorProto, helper
+
+from .axes import ceil_padding
 
 WINDOW_POOLS = ("MaxPool", "AveragePool", "LpPool", "QLinearAveragePool")
 
 
-def stand_ins(node: NodeProto) -> list[NodeProto]:
+def stand_ins(node: NodeProto, new_name: Callable[[str], str]) -> list[NodeProto]:
     if node.op_type == "ConvInteger" and len(node.input) > 1:
-        return _unsigned_convolution(node)
-    return [_without_ceil_mode(node) if node.op_type in WINDOW_POOLS else node]
+        return _unsigned_convolution(node, new_name)
+    if node.op_type in WINDOW_POOLS:
+        return [_plain_pool(node)]
+    return [node]
 
 
-def ceil_padding(padding: int, stride: int, span: int) -> int:
-    """The padding at the end of an axis that stands for `ceil_mode`. No window holds padding alone."""
-    return min(padding + stride - 1, span - 1)
-
-
-def _unsigned_convolution(node: NodeProto) -> list[NodeProto]:
-    """onnxruntime 1.23, a Kria's, refuses the int8 weights that its quantiser writes. The device does not."""
+def _unsigned_convolution(node: NodeProto, new_name: Callable[[str], str]) -> list[NodeProto]:
+    """onnxruntime 1.23, a Kria's, refuses the int8 weights that its quantiser writes."""
+    operands = {new_name(name): name for name in node.input[:2]}
+    casts = [helper.make_node("Cast", [old], [new], to=TensorProto.UINT8) for new, old in operands.items()]
     convolution = NodeProto()
     convolution.CopyFrom(node)
-    convolution.input[:] = names = [f"{node.output[:]}#{operand}" for operand in "xw"]
-    operands = zip(node.input, names, strict=False)
-    return [
-        *(helper.make_node("Cast", [old], [new], to=TensorProto.UINT8) for old, new in operands),
-        convolution,
-    ]
+    convolution.input[:] = operands
+    return [*casts, convolution]
 
 
-def _without_ceil_mode(node: NodeProto) -> NodeProto:
-    """With `ceil_mode`, shape inference counts a last window that onnxruntime then leaves out."""
-    given = {item.name: helper.get_attribute_value(item) for item in node.attribute}
-    rank = len(given.get("kernel_shape", ()))
-    if not (given.pop("ceil_mode", 0) and rank) or given.pop("auto_pad", b"").startswith(b"SAME"):
-        return node
-    strides, pads = given.get("strides", [1] * rank), given.get("pads", [0] * 2 * rank)
-    spans = (np.subtract(given["kernel_shape"], 1) * given.pop("dilations", 1) + 1).tolist()
-    given |= {"kernel_shape": spans, "pads": [*pads[:rank], *map(ceil_padding, pads[rank:], strides, spans)]}
-    return helper.make_node(node.op_type, node.input, node.output, node.name, domain=node.domain, **given)
+def _plain_pool(node: NodeProto) -> NodeProto:
+    """A pool with no dilation and no `ceil_mode`, for which inference would count a window too many."""
+    attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+    kernel = attributes.get("kernel_shape", [])
+    rank = len(kernel)
+    dilations = attributes.pop("dilations", [1] * rank)
+    strides = attributes.get("strides", [1] * rank)
+    pads = attributes.get("pads", [0] * 2 * rank)
+    if not rank or (len(dilations), len(strides), len(pads)) != (rank, rank, 2 * rank):
+        return node  # onnxruntime says what is wrong with it
+
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    attributes["kernel_shape"] = spans
+    if attributes.pop("ceil_mode", 0) and not attributes.get("auto_pad", b"").startswith(b"SAME"):
+        attributes.pop("auto_pad", None)
+        attributes["pads"] = [*pads[:rank], *map(ceil_padding, pads[rank:], strides, spans)]
+    return helper.make_node(
+        node.op_type, node.input, node.output, node.name, domain=node.domain, **attributes
+    )

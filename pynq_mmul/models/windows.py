@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..devices.layers import Window
+from .axes import ceil_padding
 from .graph import Dimensions
 from .patterns import Unsupported
-from .stand_ins import ceil_padding
 
 
 def read_window(attributes: Mapping[str, Any], kernel: Sequence[int], input_shape: Dimensions) -> Window:
@@ -24,10 +24,8 @@ def read_window(attributes: Mapping[str, Any], kernel: Sequence[int], input_shap
         span = (size - 1) * dilation + 1
         before, after = (0, 0) if mode == b"VALID" else pads[axis::rank]
         if mode.startswith(b"SAME"):
-            # onnxruntime pads a dilated pool as if it were not, and crops where the stride passes the kernel.
-            total = span - 1 - ((_require_length(input_shape, axis) - 1) % stride if stride > 1 else 0)
-            if total < 0 or dilation > 1:
-                raise Unsupported("it has automatic padding, and a window that skips pixels")
+            unread = (_require_length(input_shape, axis) - 1) % stride if stride > 1 else 0
+            total = max(0, span - 1 - unread)
             before = total // 2 if mode == b"SAME_UPPER" else total - total // 2
             after = total - before
         elif attributes.get("ceil_mode"):

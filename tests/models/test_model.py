@@ -55,15 +55,21 @@ def test_paths_bytes_and_protos_load_alike(dev, vgg, x, split_file):
 
 def test_a_damaged_file_is_named_in_one_line(dev, vgg, tmp_path, capfd):
     whole, path = vgg.SerializeToString(), tmp_path / "bad.onnx"
-    cut_weights, no_writer, unknown = (onnx.load_from_string(whole) for _ in range(3))
+    cut_weights, no_writer, unknown, qonnx = (onnx.load_from_string(whole) for _ in range(4))
     largest = max(cut_weights.graph.initializer, key=lambda tensor: len(tensor.raw_data))
     largest.raw_data = largest.raw_data[:-5]
     del no_writer.graph.node[-3]
     unknown.graph.node[-1].op_type = "Nothing"
+    qonnx.graph.node[-1].op_type, qonnx.graph.node[-1].domain = "Quant", "qonnx.custom_op.general"
     for content, cause in [
         (b"", "not a whole ONNX model"),
         (whole[: len(whole) // 2], "damaged or cut short"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "not an ONNX model"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\n",
+            "Git LFS pointer, and not the model itself; run `git lfs pull`",
+        ),
+        (b"\x1c\0\0\0TFL3\x14\0 \0", "TensorFlow Lite model; convert it"),
+        (qonnx.SerializeToString(), "QONNX model"),
         (cut_weights.SerializeToString(), f"{largest.name}' is damaged"),
         (no_writer.SerializeToString(), "is not a graph input, initializer, or output of a previous node"),
         (whole.replace(b"MaxPool", b"Max\xffool"), "a name is not text"),
@@ -83,6 +89,8 @@ def test_missing_or_short_external_data(dev, split_file, monkeypatch):
     data = split_file.with_suffix(".data")
     data.write_bytes(data.read_bytes()[:-100])
     assert "vgg.onnx: " in refused(dev.load_model, split_file)
+    data.write_bytes(b"version https://git-lfs.github.com/spec/v1\n")
+    assert "'vgg.data' is a Git LFS pointer" in refused(dev.load_model, split_file)
     data.unlink()
     assert "'vgg.data' is missing" in refused(dev.load_model, split_file)
 

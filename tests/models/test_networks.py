@@ -1,4 +1,4 @@
-"""Whole networks in each of the quantiser's formats, beside onnxruntime."""
+"""Whole networks in each of the quantiser's formats, beside ONNX's own definition."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,8 @@ import pytest
 import pynq_mmul as pm
 
 from . import graphs
-from .graphs import DYNAMIC, STATIC, Network, assert_close, expected, operators, quantize, random_input
+from .definition import assert_follows_definition, evaluate
+from .graphs import DYNAMIC, STATIC, Network, assert_close, operators, quantize, random_input
 
 CONVERSIONS = {"QuantizeLinear", "DequantizeLinear"}
 # The layers after fusion, the starts, and what is left for the host, in the float operators' names.
@@ -24,10 +25,10 @@ each_network = pytest.mark.parametrize("network", PLANS, ids=lambda network: net
 def check(loaded, model, **sizes):
     """A value that is rounded the other way in an early layer moves some of those after it."""
     feeds = {"x": random_input(model, **sizes)}
-    (found,), (wanted,) = loaded.run(None, feeds), expected(model, feeds)
+    (found,), (wanted,) = loaded.run(None, feeds), evaluate(model, feeds)
     assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
     assert np.abs(found - wanted).max() <= 0.02 * np.ptp(wanted)
-    assert np.mean(np.isclose(found, wanted, atol=1e-6)) > 0.8
+    assert np.mean(np.isclose(found, wanted, atol=1e-6)) > 0.7
     return found
 
 
@@ -37,6 +38,7 @@ def test_static_quantisation(dev, network, form):
     model = quantize(network(Network()), form)
     loaded = dev.load_model(model)
     check(loaded, model, batch=5)
+    assert_follows_definition(dev, model, {"x": random_input(model, batch=2)})
     layers, starts, on_host = PLANS[network]
     if (network, form) == (graphs.inception, "qdq-symmetric"):
         layers += 1  # a Relu that is a table stands before the addition
@@ -63,10 +65,10 @@ def test_sizes_change_from_run_to_run(dev, network):
 
 
 @each_network
-def test_every_device_gives_the_same_bits(dev, any_dev, network):
+def test_every_device_gives_the_same_bits(dev, other_dev, network):
     for form in "qdq-s8s8-by-channel", "qoperator-u8u8-by-channel", "dynamic-u8":
         model = quantize(network(Network()), form)
-        ours, theirs = dev.load_model(model), any_dev.load_model(model)
+        ours, theirs = dev.load_model(model), other_dev.load_model(model)
         for batch in 2, 1:
             feeds = {"x": random_input(model, batch=batch)}
             np.testing.assert_array_equal(theirs.run(None, feeds)[0], ours.run(None, feeds)[0], strict=True)

@@ -12,6 +12,7 @@ from onnx.backend.test.case import node as node_cases
 
 from tests.reference import random_matrix
 
+from .definition import evaluate
 from .graphs import STATIC, Network, Qdq, assert_close, expected, operators, quantize, random_input
 
 ON_DEVICE = ["convinteger_with_padding", "convinteger_without_padding", "matmulinteger", "maxpool_2d_uint8"]
@@ -28,7 +29,8 @@ def onnx_case(name):
 
 def check(dev, model, layers=1, **sizes):
     loaded, feeds = dev.load_model(model), {"x": random_input(model, **sizes)}
-    assert_close(loaded.run(None, feeds)[0], expected(model, feeds)[0])
+    reference = expected if layers else evaluate  # onnxruntime's optimiser would quantise float weights
+    assert_close(loaded.run(None, feeds)[0], reference(model, feeds)[0])
     assert loaded.report().layers == layers
     return loaded
 

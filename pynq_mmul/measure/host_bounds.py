@@ -1,0 +1,13 @@
+"""The most instructions that a Kria's processor may run for one warm call of each operation.
+
+scripts/host_instructions.py defines the operations, counts them, and fails above a bound. Projections use
+the bounds, so keep each a few percent above its count.
+"""
+
+HOST_INSTRUCTIONS = {
+    "product": 960_000,
+    "repeated-product": 420_000,
+    "network": 2_350_000,
+    "poisson": 24_000_000,
+    "obstacles": 350_000_000,
+}

@@ -1,0 +1,138 @@
+"""Prints the instructions that a Kria's processor runs for each operation, and fails above a bound.
+
+    scripts/arm/python scripts/host_instructions.py [NAME ...] [--profile]
+
+To add an operation, write a function that prepares it, and give it a row in OPERATIONS and a bound in
+pynq_mmul/measure/host_bounds.py.
+"""
+
+import argparse
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import pynq_mmul as pm
+from pynq_mmul.measure.host_bounds import HOST_INSTRUCTIONS
+from pynq_mmul.measure.instructions import WARM_UP_CALLS, InstructionCounter
+from pynq_mmul.measure.projection import SECONDS_PER_INSTRUCTION
+from pynq_mmul.operations.problems import hot_edge, obstacle
+from pynq_mmul.operations.run import duration
+from pynq_mmul.support.table import Table
+
+Call = Callable[[], object]
+GRID_SIDE = 1024
+PROFILE_LINES = 40
+
+
+@dataclass(frozen=True)
+class Operation:
+    description: str
+    prepare: Callable[[Any], Call]  # takes the open device, and returns the call to count
+    warm_up: int = WARM_UP_CALLS
+    calls: int = 1  # the count is divided by this, for a call that does the operation several times
+
+
+def product(dev: Any) -> Call:
+    a, b = np.ones((64, 8), np.uint8), np.ones((8, 1), np.uint8)
+    return lambda: dev.matmul(a, b)
+
+
+def repeated_product(dev: Any) -> Call:
+    a, b = dev.allocate((64, 8), np.uint8), dev.allocate((8, 1), np.uint8)
+    out = dev.allocate((64, 1), np.int32)
+    return lambda: dev.matmul(a, b, out=out)
+
+
+def network(dev: Any) -> Call:
+    """A ResNet's first and last layers. Those between them cost the host nothing, and are slow to emulate."""
+    from pynq_mmul.bench.onnx_builder import GraphBuilder
+
+    rng = np.random.default_rng(0)
+    graph = GraphBuilder()
+    scale, zero = np.array(0.02, np.float32), np.array(0, np.int8)
+
+    def quantised(value: str) -> str:
+        return graph.add("DequantizeLinear", graph.add("QuantizeLinear", value, scale, zero), scale, zero)
+
+    def weights(*shape: int) -> str:
+        return graph.add("DequantizeLinear", rng.integers(-8, 8, shape, np.int8), scale, zero)
+
+    x = graph.add("Conv", quantised("x"), weights(16, 3, 7, 7), strides=[2, 2], pads=[3] * 4)
+    x = graph.add("MaxPool", quantised(x), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    x = graph.add("GlobalAveragePool", quantised(x))
+    x = graph.add("Flatten", quantised(x))
+    quantised(graph.add("Gemm", quantised(x), weights(1000, 16), transB=1))
+    model = dev.load_model(graph.model([1, 3, 224, 224]))
+    image = rng.standard_normal((1, 3, 224, 224), np.float32)
+    return lambda: model.run(None, {"x": image})
+
+
+def poisson(dev: Any) -> Call:
+    plate = hot_edge(GRID_SIDE, GRID_SIDE)
+    source = 20 * np.random.default_rng(0).random(plate.u.shape, np.float32)
+    return lambda: dev.jacobi(plate.u, source, plate.h)
+
+
+def obstacles(dev: Any) -> Call:
+    plate = obstacle(GRID_SIDE, GRID_SIDE)
+    assert plate.fixed is not None
+    masks = [plate.fixed.copy() for _ in range(4)]
+    for row, mask in enumerate(masks, 1):
+        mask[row, 1] = True
+    unseen = itertools.cycle(masks)
+    return lambda: dev.jacobi(plate.u, plate.f, plate.h, fixed=next(unseen))
+
+
+OPERATIONS = {
+    "product": Operation("A 64×8×1 product on ordinary arrays", product),
+    "repeated-product": Operation("The same, repeated on allocated arrays", repeated_product),
+    "network": Operation("A network of one start, from a 224×224 float image", network),
+    "poisson": Operation("A Poisson solve of 1024², with a source", poisson, warm_up=1),
+    "obstacles": Operation("One with obstacles that it has not seen", obstacles, warm_up=1),
+}
+
+
+def count(counter: InstructionCounter, operation: Operation, profile: bool) -> int:
+    with pm.open("hls") as dev:
+        call = operation.prepare(dev)
+        instructions = counter.count(dev, call, operation.warm_up) // operation.calls
+        if profile:
+            print(f"{operation.description}. Read 'seconds' as thousands of instructions.")
+            counter.profile(call).strip_dirs().sort_stats("cumulative").print_stats(PROFILE_LINES)
+    return instructions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"of {', '.join(OPERATIONS)}; by default all"
+    )
+    parser.add_argument("--profile", action="store_true", help="show which functions run the instructions")
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(OPERATIONS):
+        parser.error(f"no such operation: {', '.join(sorted(unknown))}")
+
+    counter = InstructionCounter()
+    table = Table(
+        "The host's part of a warm call on hls, on an emulated Cortex-A53",
+        ["Name", "Operation", "Instructions", "Bound", "Projected"],
+    )
+    above = []
+    for name in args.names or OPERATIONS:
+        operation, bound = OPERATIONS[name], HOST_INSTRUCTIONS[name]
+        instructions = count(counter, operation, args.profile)
+        seconds = instructions * SECONDS_PER_INSTRUCTION
+        table.add(name, operation.description, f"{instructions:,}", f"{bound:,}", duration(seconds))
+        if instructions > bound:
+            above.append(name)
+    print(table, flush=True)
+    if above:
+        sys.exit(f"Above the bound: {', '.join(above)}")
+
+
+if __name__ == "__main__":
+    main()

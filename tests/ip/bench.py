@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import struct
 from pathlib import Path
 
 import cocotb
@@ -12,6 +13,7 @@ from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamSink
 
 from pynq_mmul.hardware import registers
 from pynq_mmul.hardware.config import load_config
+from pynq_mmul.hardware.jobs.program import FOLLOW, JobFlag
 from pynq_mmul.hardware.registers import Control
 from pynq_mmul.hardware.sources import RTL_TOP, ip_sources, read_sources
 from tests.hdl import run_cocotb
@@ -19,13 +21,15 @@ from tests.hdl import run_cocotb
 # PYNQ_MMUL_HLS_VERILOG names a folder of Verilog from Vitis HLS, to test in place of rtl/.
 GENERATED_VERILOG = os.environ.get("PYNQ_MMUL_HLS_VERILOG")
 CONFIG = load_config(os.environ.get("PYNQ_MMUL_TEST_CONFIG", "small"))
+FULL_KEEP = (1 << CONFIG.engines.stream_bytes) - 1
 # Each is the share of cycles that the source idles, and that the sink pushes back.
 PACES = [(0, 0), (0.5, 0), (0, 0.7), (0.3, 0.3)]
 
 
-def run_on_ip(module, folder):
+def run_on_ip(module, folder, config=CONFIG.name):
     if not GENERATED_VERILOG:
-        return run_cocotb(module, RTL_TOP, ip_sources(CONFIG), folder)
+        sources = ip_sources(load_config(config))
+        return run_cocotb(module, RTL_TOP, sources, folder, env={"PYNQ_MMUL_TEST_CONFIG": config})
     generated = Path(GENERATED_VERILOG)
     sources = read_sources(sorted([*generated.glob("*.v"), *generated.glob("*.vh")]))
     for contents in generated.glob("*.dat"):  # $readmemh looks where the simulation runs
@@ -54,6 +58,8 @@ class Bench:
         for name in ("job", "side", "weight"):
             getattr(dut, f"{name}_stream_TVALID").value = 0
         Clock(dut.ap_clk, 4, unit="ns").start()
+        if CONFIG.engines.matmul_pumps == 2:
+            Clock(dut.ap_clk_2x, 2, unit="ns").start()
         clocking = (dut.ap_clk, dut.ap_rst_n, False)
         self.control = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi_control"), *clocking)
         self.source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "in_stream"), *clocking)
@@ -107,8 +113,36 @@ class Bench:
                 beat = _, keep, strobe, last = [int(signal.value) for signal in signals]
                 assert waiting in (None, beat), "a beat changed before it was taken"
                 assert strobe == keep
-                assert keep == 0xFFFF or (last and keep and keep & (keep + 1) == 0), f"TKEEP is {keep:#x}"
+                assert keep == FULL_KEEP or (last and keep and keep & (keep + 1) == 0), f"TKEEP is {keep:#x}"
                 waiting = None if dut.out_stream_TREADY.value else beat
             else:
                 assert waiting is None, "TVALID fell before its beat was taken"
             was_in_reset = in_reset
+
+
+class SequencedBench(Bench):
+    """Also drives the streams that only the sequencer has. They idle as much as the input does."""
+
+    def __init__(self, dut):
+        super().__init__(dut)
+        dut.status_stream_TREADY.value = 1
+        self.side, self.weight, self._jobs = (
+            AxiStreamSource(AxiStreamBus.from_prefix(dut, f"{name}_stream"), dut.ap_clk, dut.ap_rst_n, False)
+            for name in ("side", "weight", "job")
+        )
+
+    def set_pace(self, pace):
+        super().set_pace(pace)
+        for source in self.side, self.weight:
+            source.set_pause_generator(pauses(pace[0]) if pace[0] else None)
+
+    async def follow(self, opcode, words, image=b"", side=b"", weight=b""):
+        """Runs one job as the sequencer would. The job must take the whole of each packet."""
+        packets = {self.source: image, self.side: side, self.weight: weight}
+        for source, packet in packets.items():
+            if packet:
+                await source.send(packet)
+        await self._jobs.send(struct.pack(f"<{1 + len(words)}I", opcode | JobFlag.LAST, *words))
+        ending = await self.run_job(FOLLOW.opcode, [])
+        assert all(source.idle() for source in packets)
+        return ending

@@ -1,0 +1,122 @@
+"""The matmul engine's layer job at its ports, where each of four streams keeps its own pace."""
+
+from dataclasses import dataclass
+
+import cocotb
+import numpy as np
+from cocotb.triggers import ClockCycles
+
+from pynq_mmul.hardware.jobs.matmul import LAYER, TILE
+from pynq_mmul.hardware.registers import Error
+from tests.ip.bench import PACES, SequencedBench, run_on_ip
+from tests.ip.layer_epilogue import BYTES, random_epilogue
+from tests.ip.layer_jobs import ENGINES, STRIP, Windows, convolution, depthwise, pooling
+from tests.reference import random_matrix
+
+rng = np.random.default_rng(2027)
+timed_test = cocotb.test(timeout_time=2, timeout_unit="ms")
+
+
+def test_layer_streams(tmp_path):
+    run_on_ip(__name__, tmp_path)
+
+
+def random_windows(channels, largest_kernel=3, size=None, **given):
+    dtype = rng.choice(BYTES)
+    shape = {
+        "kernel": rng.integers(1, largest_kernel + 1, 2),
+        "stride": rng.integers(1, 3, 2),
+        "dilation": rng.integers(1, 3, 2),
+        "padding": rng.integers(0, 3, 2),
+        "padding_value": int(random_matrix(rng, (), dtype)),
+    }
+    windows = Windows(None, **shape | given)
+    size = size or (rng.integers(1, 3), *windows.span + rng.integers(3, size=2))
+    windows.images = random_matrix(rng, (*size, channels), dtype)
+    return windows
+
+
+@dataclass
+class Layer:
+    fields: dict
+    image: bytes
+    side: bytes
+    tiles: np.ndarray
+    expected: np.ndarray
+
+
+def finished(sums, largest_block=3, **options):
+    """With a random epilogue, and blocks of a random size."""
+    epilogue = random_epilogue(rng, sums.values, **options)
+    block = sums.fields.get("block") or rng.integers(1, largest_block + 1)
+    block_words = -(-block // ENGINES.matmul_pumps) * -(-sums.fields["n"] // STRIP)
+    fields = sums.fields | epilogue.fields | {"block": block, "block_words": block_words}
+    tiles = np.concatenate([epilogue.tiles, sums.tiles])
+    return Layer(fields | {"b_base": len(epilogue.tiles)}, sums.image, epilogue.side, tiles, epilogue.results)
+
+
+def load_fields(tiles, base):
+    rows = len(tiles) * TILE
+    shape = {"load_rows": rows, "load_matrix_rows": rows, "load_row_bytes": TILE}
+    return shape | {"weight_bytes": tiles.size, "load_base": base % ENGINES.matmul_b_tiles}
+
+
+async def check_layers(bench, layers):
+    """A layer's tiles load during the layer before it if both fit, and go round the end of their ring."""
+    ring, base, is_loaded = ENGINES.matmul_b_tiles, -3, False
+    for layer, following in zip(layers, [*layers[1:], None], strict=True):
+        if not is_loaded:
+            load = LAYER.pack(**load_fields(layer.tiles, base))
+            assert await bench.follow(LAYER.opcode, load, weight=layer.tiles.tobytes()) == (Error.NONE, b"")
+        fields = layer.fields | {
+            "epilogue_base": base % ring,
+            "b_base": (base + layer.fields["b_base"]) % ring,
+        }
+        base, weights = base + len(layer.tiles), b""
+        is_loaded = following is not None and len(layer.tiles) + len(following.tiles) <= ring
+        if is_loaded:
+            fields, weights = fields | load_fields(following.tiles, base), following.tiles.tobytes()
+        error, reply = await bench.follow(
+            LAYER.opcode, LAYER.pack(**fields), layer.image, layer.side, weights
+        )
+        assert error == Error.NONE
+        found = np.frombuffer(reply, layer.expected.dtype)
+        np.testing.assert_array_equal(found, layer.expected.ravel(), str(fields))
+
+
+@timed_test
+@cocotb.parametrize(pace=PACES)
+async def convolutions_with_each_use_of_the_side_stream(dut, pace):
+    layers = [
+        finished(convolution(rng, random_windows(32, 2), 21)),
+        finished(convolution(rng, random_windows(16), 32), side="residual"),
+        finished(convolution(rng, random_windows(16), 16), side="sums", out_bytes=bool(rng.integers(2))),
+    ]
+    await check_layers(await SequencedBench.start(dut, pace), layers)
+
+
+@timed_test
+@cocotb.parametrize(pace=[(0.5, 0), (0.2, 0.6)])
+async def layers_whose_strips_read_their_own_channels(dut, pace):
+    layers = [
+        finished(depthwise(rng, random_windows(32, 2)), side="residual"),
+        finished(pooling(random_windows(48, 2), takes_max=True)),
+        finished(pooling(random_windows(16), takes_max=False), out_bytes=False),
+    ]
+    await check_layers(await SequencedBench.start(dut, pace), layers)
+
+
+@timed_test
+@cocotb.parametrize(starved=["side", "out"])
+async def a_stalled_stream_fills_every_buffer_and_loses_nothing(dut, starved):
+    """In the small configuration, the image goes round its ring, and so do the sums."""
+    bench = await SequencedBench.start(dut)
+    windows = random_windows(16, size=(1, 40, 5), kernel=(2, 1), stride=(1, 1), padding=(1, 0))
+    layer = finished(convolution(rng, windows, 16), largest_block=16, side="residual")
+    stream = bench.side if starved == "side" else bench.sink
+    stream.pause = True
+    checking = cocotb.start_soon(check_layers(bench, [layer]))
+    await ClockCycles(dut.ap_clk, 1200)
+    assert not checking.done()
+    stream.pause = False
+    await checking

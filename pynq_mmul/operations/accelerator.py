@@ -12,12 +12,12 @@ from ..devices.backend import Backend
 from ..poisson.jacobi import jacobi
 from ..poisson.solution import GridSolution
 from ..support.arguments import require_memory
+from .dense.solution import SystemSolution
 from .layers import compile_layers
 from .matmul import matmul
 from .open_device import OpenDevice
 from .operands import as_8_bit
 from .repeats import Repeats
-from .solutions import SystemSolution
 from .solve import solve
 from .weights import Weights
 
@@ -110,9 +110,9 @@ class Accelerator(OpenDevice):
     def solve(
         self, a: ArrayLike, b: ArrayLike, tol: float = 1e-10, iterations: int | None = None
     ) -> SystemSolution:
-        """Solves a dense `a @ x = b` by a Krylov method around Jacobi steps on the matmul engine.
+        """Solves a dense `a @ x = b` by iterative refinement, with its products on the matmul engine.
 
-        It stops at a relative residual of `tol`, or after `iterations` products (100,000 by default).
+        It stops at a backward error of `tol`, or after `iterations` products (100,000 by default).
         """
         with self.operation():
             return solve(self.backend, a, b, tol, iterations)

@@ -1,126 +1,80 @@
-"""Dense systems: a Krylov method around Jacobi steps, whose 8-bit products the device does.
+"""Dense systems, by iterative refinement in mixed precision.
 
-With each row divided by its diagonal, the system is x = M x + c. The device holds M rounded to 8 bits, and
-an inner search solves that nearby system to two digits. Each such solution is one direction of an outer
-search, whose products the host takes in float64.
+The device holds A in fixed point and solves that nearby system, and the host corrects the result with
+residuals in float64. A has 8 bits at first, which is quickest and is enough for a well-conditioned matrix.
+If that proves too coarse, its columns are balanced and it gets 24.
+
+A singular matrix still has solutions for some b. So one more right-hand side, the probe, is solved beside the
+caller's: it is random, and so lies outside a singular matrix's range.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..devices.backend import LONGEST_EXACT_K, Backend
-from ..devices.host import as_slices
 from ..support.arguments import OperandError, as_numbers, check_iterations, check_real, require_memory
 from ..support.convergence import Stop
 from ..support.progress import Progress
-from .krylov import SearchSpace, norms
-from .matmul import matmul
-from .solutions import SystemSolution
-from .weights import Weights
+from .dense.device_matrix import DeviceMatrix
+from .dense.estimate import Estimate
+from .dense.host_matrix import HostMatrix, SingularMatrix, largest_of_each
+from .dense.refinement import GmresRefinement, QuickRefinement, Tally
+from .dense.solution import SystemSolution
 
 DEFAULT_ITERATIONS = 100_000
-MATRIX_LEVELS = 127
-VECTOR_LEVELS = 127 * 256  # two int8 rows, which the engine multiplies at once
-INNER_GAIN = 300.0  # about all that an 8-bit matrix is good for
-OUTER_GAIN = 1e13  # about all that the outer search's own record of its residual is good for
-BETTER = 0.9  # a restart that leaves more than this share of the residual has stalled
-UNSOLVED = 1e-3  # if a search of every direction leaves this residual, the matrix is singular in float64
-_HELD_BYTES = 3  # for each entry of A: its 8 bits, and the device's copies of them
-_ELEMENTS_AT_ONCE = 1 << 16
-
-
-class _NearbySystem:
-    """The system with M in 8 bits, and a scale for each of its rows."""
-
-    def __init__(self, backend: Backend, a: np.ndarray, sides: int) -> None:
-        self.products = 0
-        self._space = SearchSpace(sides, len(a))
-        self._scales = np.empty(len(a))
-        levels, diagonal = np.empty(a.shape, np.int8), a.diagonal().copy()
-        for rows in as_slices(len(a), _ELEMENTS_AT_ONCE // len(a)):
-            block = a[rows].copy()
-            np.fill_diagonal(block[:, rows], 0)
-            largest = np.maximum(block.max(axis=1), -block.min(axis=1))
-            self._scales[rows] = largest / diagonal[rows] / -MATRIX_LEVELS
-            block *= (MATRIX_LEVELS / np.maximum(largest, MATRIX_LEVELS * np.finfo(float).tiny))[:, None]
-            levels[rows] = np.rint(block, out=block)
-        if not np.isfinite(self._scales).all():
-            _require_finite(a, "A")
-            row = int(np.isfinite(self._scales).argmin())
-            raise ValueError(f"row {row} of A overflows float64 when it is divided by its diagonal")
-        self._weights = Weights(backend, levels.T)
-
-    def solve(self, c: np.ndarray, limit: int, progress: Progress) -> np.ndarray:
-        """Roughly, and without taking `products` past `limit`. Directions are kept for the next call."""
-        space, goal = self._space, norms(c) / INNER_GAIN
-        space.start(c)
-        for _ in range(min(space.capacity, limit - self.products)):
-            if (norms(space.residual) <= goal).all() or not space.extend(*self._multiply(space.wanted)):
-                break
-            progress.advance()
-        return space.x + space.residual  # one more Jacobi step, which needs no product
-
-    def _multiply(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A vector of 16-bit integers along `x`, and its exact product with I - M."""
-        levels = np.rint(x / _largest(x) * VECTOR_LEVELS)
-        high = np.rint(levels / 256 + 2**-10)
-        rows = np.concatenate([high, levels - 256 * high]).astype(np.int8)
-        sums = matmul(self._weights.backend, rows, self._weights, 0, None, None)
-        self.products += 1
-        return levels, levels - (256.0 * sums[: len(x)] + sums[len(x) :]) * self._scales
+UNSOLVED = 1e-3  # if a search of every direction leaves this share of the probe, A is singular in float64
+COPIES_OF_A_DIGIT = 3  # ours, and the device's
 
 
 def solve(backend: Backend, a: ArrayLike, b: ArrayLike, tol: float, iterations: int | None) -> SystemSolution:
     tol = check_real(tol, "tol", zero_allowed=True)
     limit = DEFAULT_ITERATIONS if iterations is None else check_iterations(iterations)
     matrix, sides = _check_system(a, b)
+    host = HostMatrix(matrix)
     with np.errstate(all="ignore"), Progress("solve", unit="iterations") as progress:
-        c = sides.reshape(len(matrix), -1).T / matrix.diagonal()  # a row for each right-hand side
-        size = _largest(c)
-        _require_finite_solution(size)
-        nearby = _NearbySystem(backend, matrix, len(c))
-        x, residual, stop, history = _search(matrix, nearby, c / size, tol, limit, progress)
-        x *= size
-        _require_finite_solution(x)
-    return SystemSolution(x.T.reshape(sides.shape), nearby.products, residual, stop, tuple(history))
+        tally = Tally(limit, progress)
+        x, error, stop = _solve_rows(backend, host, sides.reshape(len(matrix), -1).T, tol, tally)
+    history = tuple(tally.history)
+    return SystemSolution(x.T.reshape(sides.shape), tally.products, host.passes, error, stop, history)
 
 
-def _search(
-    a: np.ndarray, nearby: _NearbySystem, c: np.ndarray, tol: float, limit: int, progress: Progress
-) -> tuple[np.ndarray, float, Stop, list[tuple[int, float]]]:
-    """Restarts the outer search from the true residual, for as long as that helps."""
-    diagonal, space = a.diagonal().copy(), SearchSpace(*c.shape)
-    # The rows as given should meet tol too, where float64 lets them.
-    bounds = tol * np.minimum(1, _largest(c * diagonal) / np.abs(diagonal))
-    x, left = np.zeros_like(c), c
-    history = [(0, float(np.abs(c).max()))]
-    stalled = False
-    while not (stalled or nearby.products == limit or (np.abs(left) <= bounds).all()):
-        space.count = 0
-        space.start(left)
-        goal = np.maximum(bounds, _largest(left) / OUTER_GAIN)
-        for _ in range(space.capacity):
-            direction = nearby.solve(space.wanted / _largest(space.wanted), limit, progress)
-            if not space.extend(direction, direction @ a.T / diagonal):
-                break
-            history.append((nearby.products, float(np.abs(space.residual).max())))
-            progress.advance(0, f"residual {history[-1][1]:.3g}")
-            if nearby.products == limit or (np.abs(space.residual) <= goal).all():
-                break
-        tried = x + space.x
-        tried_left = c - tried @ a.T / diagonal
-        gains = norms(tried_left) / norms(left)
-        stalled = not (gains < BETTER).any()
-        x, left = np.where(gains < 1, tried, x), np.where(gains < 1, tried_left, left)
+def _solve_rows(
+    backend: Backend, host: HostMatrix, b: np.ndarray, tol: float, tally: Tally
+) -> tuple[np.ndarray, float, Stop]:
+    """Each row of `b` is a right-hand side. Returns their solutions, the backward error, and why it ended."""
+    device = DeviceMatrix(backend, host.values, None, QuickRefinement.DIGITS)
+    row_sizes = np.abs(device.row_divisors)
+    _check_rows(host.values, row_sizes)
+    unit = largest_of_each(b / row_sizes)  # of x, so that no sum overflows on the way
+    _require_finite_solution(unit)
+    estimate = Estimate.first(b / unit, row_sizes, tol)
+    tally.record(estimate.backward_error())
 
-    residual = float(np.abs(left).max())
-    history[-1] = nearby.products, residual
-    stop = Stop.CONVERGED if residual <= tol else Stop.LIMIT if nearby.products == limit else Stop.STALLED
-    if stop is Stop.STALLED and residual > UNSOLVED and space.capacity == len(a):
-        raise ValueError(
-            f"it cannot converge, as A is singular or nearly so: the residual stays at {residual:.3g}"
-        )
-    return x, residual, stop, history
+    estimate = estimate.with_probe(row_sizes)
+    estimate = QuickRefinement(host, device, len(estimate.b), tally).refine(estimate)
+    del device  # to make room for a finer one
+    if not (estimate.is_solved().all() or tally.is_spent):
+        estimate = _refine_finely(backend, host, estimate, tally)
+
+    estimate = estimate.without_probe()
+    x, error = estimate.x * unit, estimate.backward_error()
+    _require_finite_solution(x)
+    if error <= tol:
+        return x, error, Stop.CONVERGED
+    return x, error, Stop.LIMIT if tally.is_spent else Stop.STALLED
+
+
+def _refine_finely(backend: Backend, host: HostMatrix, estimate: Estimate, tally: Tally) -> Estimate:
+    _require_room(host.values, GmresRefinement.DIGITS)
+    device = DeviceMatrix(backend, host.values, host.balance_columns(), GmresRefinement.DIGITS)
+    refinement = GmresRefinement(host, device, tally)
+    # The rows have new sizes, so they need a new probe.
+    estimate = refinement.refine(estimate.without_probe().with_probe(np.abs(device.row_divisors)))
+    search = refinement.outer_search
+    has_tried_everything = search.can_span_everything and not tally.is_spent
+    if search.found_null_vector or (has_tried_everything and estimate.share_of_probe_left() > UNSOLVED):
+        raise SingularMatrix("its condition number is beyond what float64 can solve")
+    return estimate
 
 
 def _check_system(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -132,26 +86,32 @@ def _check_system(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"b must have shape ({n},) or ({n}, k) to match A, not {sides.shape}")
     if n > LONGEST_EXACT_K:
         raise ValueError(f"solve takes at most {LONGEST_EXACT_K:,} unknowns, not {n:,}")
-    require_memory(matrix.shape, matrix.itemsize + _HELD_BYTES + 8 * (matrix.dtype != np.float64), "A")
+    _require_room(matrix, QuickRefinement.DIGITS)
     _require_finite(sides, "b")
-    if not np.isfinite(matrix.diagonal()).all():
-        _require_finite(matrix, "A")
-    if not matrix.diagonal().all():
-        row = int(np.flatnonzero(matrix.diagonal() == 0)[0])
-        raise OperandError("A", (row, row), "Jacobi iteration cannot divide by a zero on the diagonal")
-    return matrix.astype(np.float64, copy=False), sides
+    return matrix.astype(np.float64, copy=False), sides.astype(np.float64, copy=False)
+
+
+def _require_room(a: np.ndarray, digits: int) -> None:
+    bytes_an_entry = a.itemsize + COPIES_OF_A_DIGIT * digits
+    if a.dtype != np.float64:
+        bytes_an_entry += np.dtype(np.float64).itemsize
+    require_memory(a.shape, bytes_an_entry, "A")
+
+
+def _check_rows(a: np.ndarray, row_sizes: np.ndarray) -> None:
+    """The rows' sizes show a bad entry without another pass over A."""
+    if not np.isfinite(row_sizes).all():
+        _require_finite(a, "A")
+    if not row_sizes.all():
+        raise SingularMatrix(f"row {row_sizes.argmin()} is zero")
+    if row_sizes.min() < np.finfo(float).tiny:
+        raise ValueError(f"row {row_sizes.argmin()} of A is too small for float64's precision; scale it up")
 
 
 def _require_finite(values: np.ndarray, name: str) -> None:
     if not np.isfinite(values).all():
         index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
         raise OperandError(name, index, f"{values[index]} is not a finite number")
-
-
-def _largest(rows: np.ndarray) -> np.ndarray:
-    """Each row's largest magnitude as a column to divide by, so 1 for a row of zeros."""
-    sizes = np.abs(rows).max(axis=1, keepdims=True)
-    return np.where(sizes == 0, 1.0, sizes)
 
 
 def _require_finite_solution(values: np.ndarray) -> None:

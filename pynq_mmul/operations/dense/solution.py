@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..support.convergence import Stop, draw_curve, new_figure
-from ..support.table import Table
+from ...support.convergence import Stop, draw_curve, new_figure
+from ...support.table import Table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SystemSolution:
+    """The x of A x = b, how good it is, and what it took."""
+
     x: np.ndarray  # float64, in the shape of b
     iterations: int  # products on the matmul engine
-    residual: float  # max|(b - A x) / d| over max|b / d|, where d is the diagonal of A
+    host_products: int  # passes over A in float64
+    residual: float  # an upper bound on the backward error
     stop: Stop
-    history: tuple[tuple[int, float], ...]  # (iterations, residual) at each float64 refinement
+    history: tuple[tuple[int, float], ...]  # (iterations, residual) after each correction
 
     @property
     def converged(self) -> bool:

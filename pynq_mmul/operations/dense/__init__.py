@@ -1,0 +1,1 @@
+"""The parts of `solve`, whose own module gives the method."""

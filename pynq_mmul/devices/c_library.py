@@ -12,7 +12,7 @@ from ..support.cache import cached_build, find_program, load_library, run_tool
 from .backend import Meter
 
 FOLDER = Path(__file__).parent
-SOURCES = (FOLDER / "plain_c.c", FOLDER / "poisson" / "plain_c.c")
+SOURCES = (FOLDER / "plain_c.c", FOLDER / "poisson" / "plain_c.c", FOLDER / "poisson" / "conductor.c")
 HEADER = FOLDER / "c_clock.h"
 FLAGS = ("-O2", "-std=c99", "-ffp-contract=off", "-shared", "-fPIC")
 HOW_TO_GET = (

@@ -9,7 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
+from ..poisson.conduction.geometry import Spacing, check_spacing, make_geometry
+from ..poisson.conduction.plate import Plate, solve_once
+from ..poisson.conduction.solver import ConductionSolver
 from ..poisson.jacobi import jacobi
+from ..poisson.request import check_request
 from ..poisson.solution import GridSolution
 from ..support.arguments import require_memory
 from .dense.solution import SystemSolution
@@ -92,20 +96,45 @@ class Accelerator(OpenDevice):
         self,
         u: ArrayLike,
         f: ArrayLike | None = None,
-        h: float = 1.0,
+        h: Spacing = 1.0,
         iterations: int | None = None,
         tol: float | None = None,
         fixed: ArrayLike | None = None,
         dtype: DTypeLike = np.float32,
+        k: ArrayLike | None = None,
+        loss: ArrayLike | None = None,
     ) -> GridSolution:
         """Solves -∇²u = f with spacing `h`. The outer ring of `u` and the `fixed` cells keep their values.
 
         The answer is within `tol` of the exact solution of the discrete equations: by default a millionth of
         the largest |u|, or 1e-12 of it in float64. `iterations` caps the sweeps that this may take.
         With `iterations` and no `tol`, it does exactly that many plain Jacobi sweeps instead.
+
+        With `k`, `loss`, or `h` as (down, across), it solves -∇·(k∇u) + loss·u = f, as `poisson` does.
         """
         with self.operation():
-            return jacobi(self.backend, u, f, h, iterations, tol, fixed, dtype)
+            down, across = check_spacing(h)
+            if k is None and loss is None and down == across:
+                return jacobi(self.backend, u, f, down, iterations, tol, fixed, dtype)
+            request = check_request(iterations, tol, dtype)
+            return solve_once(self.backend.poisson_engine(), u, f, h, fixed, k, loss, request)
+
+    def poisson(
+        self,
+        shape: Sequence[int],
+        h: Spacing = 1.0,
+        fixed: ArrayLike | None = None,
+        k: ArrayLike | None = None,
+        loss: ArrayLike | None = None,
+    ) -> Plate:
+        """Prepares -∇·(k∇u) + loss·u = f on a grid, and keeps it on the device for many solves.
+
+        `k` and `loss` are one number, or one for each cell. `h` is one spacing, or (down, across).
+        The outer ring and the `fixed` cells keep their values. So do insulators, whose `k` is 0.
+        """
+        with self.operation():
+            geometry = make_geometry(shape, h, fixed, k, loss)
+            return Plate(ConductionSolver(self.backend.poisson_engine(), geometry), self.operation)
 
     def solve(
         self, a: ArrayLike, b: ArrayLike, tol: float = 1e-10, iterations: int | None = None

@@ -63,7 +63,7 @@ def check_rows(u: ArrayLike, f: ArrayLike | None, h: float, fixed: ArrayLike | N
     source = as_numbers(0 if f is None else f, "f")
     if source.ndim and source.shape != rows.shape:
         raise ValueError(f"f must have the shape of u, {rows.shape}, or be one number, not {source.shape}")
-    return Poisson(rows, source, 1.0 if f is None else spacing, _check_fixed(fixed, rows.shape))
+    return Poisson(rows, source, 1.0 if f is None else spacing, check_fixed(fixed, rows.shape))
 
 
 def for_sweeps(problem: Poisson) -> tuple[np.ndarray, np.ndarray | None]:
@@ -114,15 +114,15 @@ def effect_of_rounding(problem: Poisson, g: np.ndarray, side: int) -> float:
     return mean_error * side**2 / 12 + 2.0**-24 * math.sqrt(squares / max(g.size, 1)) * side / 8
 
 
-def _check_fixed(fixed: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
+def check_fixed(fixed: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
     if fixed is None:
         return None
     marks = as_numbers(fixed, "fixed")
     if marks.shape != shape:
         raise ValueError(f"fixed must have the shape of u, {shape}, not {marks.shape}")
-    if marks.dtype != bool and len(wrong := np.argwhere((marks != 0) & (marks != 1))):
+    if marks.dtype != bool and len(wrong := np.argwhere((marks != 0) & (marks != 1) & (marks != 255))):
         index = tuple(wrong[0].tolist())
-        raise OperandError("fixed", index, f"{marks[index]} is neither true (1) nor false (0)")
+        raise OperandError("fixed", index, f"{marks[index]} is neither true (1 or 255) nor false (0)")
     return marks.astype(bool, copy=False) if marks[:, 1:-1].any() else None
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pynq_mmul as pm
 from pynq_mmul.devices.opencl import runtime
 from tests.reference import exact_matmul, random_matrix
 
@@ -50,6 +51,9 @@ def exercise(shares_memory):
     for shape in [(3, 3), (16, 515)]:
         check_sweeps(device, underflowing_field(rng, shape), underflowing_field(rng, shape), [5])
     check_multigrid(device, rng, (9, 240), kinds=[int(shares_memory)])
+    u, k = rng.random((2, 34, 9))
+    ours, expected = (dev.jacobi(u, k=k, tol=0, iterations=4).u for dev in (device, pm.open("numpy")))
+    np.testing.assert_array_equal(ours, expected)
 
 
 def exercise_faulty():

@@ -14,7 +14,9 @@ from typing import Literal, TypeGuard
 
 import numpy as np
 
+from ...errors import DeviceError
 from ...hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
+from .conductor import Conductor, Smoother, Stencil
 
 # A step's wrong values reach this far in from a cut through the grid. It is even, to keep the cells' colours.
 HALO = 2 * MAX_RED_BLACK_SWEEPS + 2
@@ -110,6 +112,10 @@ class PoissonEngine(ABC):
     @abstractmethod
     def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
         """Puts a grid on the device for multigrid. The arrays are as above, but `g` may be a single row."""
+
+    def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
+        """Puts a geometry on the device. The arrays are C-contiguous, and never change afterwards."""
+        raise DeviceError("this device cannot solve conduction problems; the opencl, c and numpy devices can")
 
 
 def has_fixed_cells(g: np.ndarray | None) -> TypeGuard[np.ndarray]:

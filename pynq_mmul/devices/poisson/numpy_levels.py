@@ -8,6 +8,7 @@ import numpy as np
 from ...hardware.jobs.jacobi import MIN_WEIGHED_LOG2
 from ...support.progress import advance
 from ..host import as_slices, largest_size
+from .conductor import Conductor, Smoother, Stencil
 from .levels import (
     Field,
     Grid,
@@ -20,6 +21,7 @@ from .levels import (
     coarser,
     has_fixed_cells,
 )
+from .numpy_conductor import NumpyConductor
 
 CELLS_AT_ONCE = 1 << 15  # a band of the grid whose temporaries stay in the cache
 
@@ -140,6 +142,9 @@ class NumpyEngine(PoissonEngine):
 
     def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
         return NumpyLevels(levels, u, g, counted)
+
+    def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
+        return NumpyConductor(stencil, smoothers)
 
 
 def laplacian(u: np.ndarray) -> np.ndarray:

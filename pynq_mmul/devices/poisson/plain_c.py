@@ -9,6 +9,8 @@ from ...support.progress import advance
 from ..backend import Backend
 from ..c_library import STEPS_PER_CALL, CLibrary
 from ..host import as_slices
+from .c_conductor import CConductor
+from .conductor import Conductor, Smoother, Stencil
 from .levels import Grid, Level, Levels, PoissonEngine
 from .numpy_levels import HostLevels
 
@@ -22,6 +24,9 @@ class PlainCEngine(PoissonEngine):
 
     def open_levels(self, levels: Sequence[Level], u: np.ndarray, g: np.ndarray, counted: slice) -> Levels:
         return PlainCLevels(self, levels, u, g, counted)
+
+    def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
+        return CConductor(self.run_timed, stencil, smoothers)
 
     def run_timed(self, name: str, arrays: Sequence[np.ndarray | None], *sizes: int) -> None:
         self.library.run_timed(self._backend.meter, name, arrays, *sizes)

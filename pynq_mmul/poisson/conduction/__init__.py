@@ -1,0 +1,1 @@
+"""Conduction, -div(k grad u) + loss u = f, by conjugate gradients around a multigrid V-cycle."""

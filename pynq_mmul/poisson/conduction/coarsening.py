@@ -1,0 +1,73 @@
+"""The levels of the V-cycle, down to a single cell. Each cell of a level joins 2x2 cells of the one before.
+
+A coarse face is twice as wide as a fine one and its cells are twice as far apart, so its conductance is half
+the sum of its two fine faces. Losses add up. A *link* is a cell's conductance to the held cells. The coarse
+cell's centre lies farther from those, so each fine link is put in series with the fine cell's own faces
+before the links are added up. Halving their sum instead would take nearly twice the steps.
+"""
+
+import numpy as np
+
+from ...devices.poisson.conductor import HELD, Smoother, Stencil
+from .geometry import MIN_CONDUCTANCE
+
+_TINY = np.float32(2.0**-60)
+
+
+def make_smoothers(stencil: Stencil) -> list[Smoother]:
+    free = stencil.loss != HELD
+    east, south = stencil.east * free, stencil.south * free
+    east[:, :-1] *= free[:, 1:]
+    south[:-1] *= free[1:]
+    links = _sum_of_faces(stencil.east - east, stencil.south - south)
+    links *= free
+    loss = stencil.loss * free
+
+    smoothers = []
+    while True:
+        east, south = _round_to_bfloat16(east), _round_to_bfloat16(south)
+        faces = _sum_of_faces(east, south)
+        smoothers.append(Smoother(east, south, _reciprocal(faces + links + loss)))
+        if east.size == 1:
+            return smoothers
+        links = _block_sums(links * faces / (links + faces + _TINY))
+        loss = _block_sums(loss)
+        east, south = _coarse_faces(east), np.ascontiguousarray(_coarse_faces(south.T).T)
+
+
+def _sum_of_faces(east: np.ndarray, south: np.ndarray) -> np.ndarray:
+    total = east + south
+    total[:, 1:] += east[:, :-1]
+    total[1:] += south[:-1]
+    return total
+
+
+def _round_to_bfloat16(values: np.ndarray) -> np.ndarray:
+    """In place."""
+    bits = values.view(np.uint32)
+    bits += 0x8000
+    bits &= 0xFFFF0000
+    return values
+
+
+def _reciprocal(diagonal: np.ndarray) -> np.ndarray:
+    return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > _TINY)
+
+
+def _coarse_faces(east: np.ndarray) -> np.ndarray:
+    rows, columns = east.shape
+    coarse = np.zeros_like(east, shape=((rows + 1) // 2, (columns + 1) // 2))
+    halves = _pair_sums(east[:, 1::2]) / 2
+    coarse[:, : columns // 2] = np.maximum(halves, np.float32(MIN_CONDUCTANCE)) * (halves > 0)
+    return coarse
+
+
+def _block_sums(values: np.ndarray) -> np.ndarray:
+    return _pair_sums(_pair_sums(values).T).T
+
+
+def _pair_sums(values: np.ndarray) -> np.ndarray:
+    """Of each even row and the row after it, if there is one."""
+    sums = values[::2].copy(order="K")
+    sums[: len(values) // 2] += values[1::2]
+    return sums

@@ -1,0 +1,110 @@
+"""How far a grid is from the exact solution. docs/conduction.md gives the reasons in full.
+
+With a preconditioner M, the error e and the preconditioned residual z are related by z = M A e. So no mode of
+e is larger than its part of z over the least eigenvalue of M A. To that come the effects of rounding.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...devices.poisson.conductor import Conductor, Scaled
+from ...hardware.jobs.conduction import MIN_VALUE_LOG2
+from .geometry import MIN_CONDUCTANCE, Geometry
+
+ROUNDING = 2.0**-24
+ROUNDINGS = 5  # of the largest |u|: the held values, the result, the conductances, and a source of one sign
+UNIFORM_EIGENVALUE = 0.4  # in one material. The least is about 0.9, and the rest allows for modes that add up
+SOURCE_BLOCKS = 4  # along each side
+MAX_RITZ_STEPS = 200  # the latest ones, which keeps the eigenvalue problem small
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """What the estimate needs to know of a geometry, in the device's units."""
+
+    eigenvalue: float  # no mode is expected to be slower
+    heating: float  # the largest u that a source of 1 in every cell gives, by one V-cycle
+    scatter: float  # likewise for sources of 1 and -1 at random
+    dropped_loss: float  # the largest that is too small for the device
+    has_walls: bool
+
+    def left(self, largest_z: float, ritz_value: float) -> float:
+        """The error that further steps would remove."""
+        return largest_z / min(self.eigenvalue, UNIFORM_EIGENVALUE * ritz_value)
+
+    def floor(self, size: float, noise: "Noise", ritz_value: float) -> float:
+        """The error that no step removes from a float32 grid whose largest value is `size`."""
+        steady = noise.steady + self.dropped_loss * size + 2.0 ** (MIN_VALUE_LOG2 + 2)
+        from_sources = (self.heating * steady + self.scatter * noise.random) * self._hidden(ritz_value)
+        return ROUNDINGS * ROUNDING * size + from_sources + 2.0 ** (MIN_VALUE_LOG2 + 8)
+
+    def drift(self, moved: float, steps: int, largest_residual: float, ritz_value: float) -> float:
+        """How far x has parted from the residual that was updated beside it, since they were restarted."""
+        from_residual = self.scatter * largest_residual / 2 * self._hidden(ritz_value)
+        return ROUNDING * (moved * (4 + 2 * math.sqrt(steps)) + from_residual)
+
+    def _hidden(self, ritz_value: float) -> float:
+        """A V-cycle does not see thin walls, so it makes too little of the heat behind them."""
+        return 1 / ritz_value if self.has_walls else 1.0
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The rounding errors of sources of both signs. The sources cancel, and their errors need not."""
+
+    steady: float = 0.0  # their mean over large blocks
+    random: float = 0.0  # their root mean square
+
+
+def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity:
+    """Runs one V-cycle on the device."""
+    conductor.load(Scaled(np.zeros((), np.float32), 1.0), Scaled(np.ones((), np.float32), 1.0))
+    conductor.restart(0.0)
+    heating = conductor.precondition(1.0, 1.0).largest_value
+    cells, loss = max(geometry.free.size - len(geometry.held), 1), geometry.loss
+    scatter = max(heating / math.sqrt(cells), min(heating, math.sqrt(heating / geometry.least_conductance)))
+
+    # A coarse cell that covers two materials treats them as one, and so may make a mode too stiff by their
+    # contrast. One that covers a thin wall may open a gap as long as the grid.
+    eigenvalue = geometry.least_conductance / geometry.greatest_conductance
+    if geometry.has_walls:
+        eigenvalue /= max(geometry.shape)
+    dropped_loss = 0.0
+    if loss.any():
+        least_loss = float(np.min(loss, where=geometry.free, initial=math.inf))
+        # The sweeps alone remove at least this share of any mode.
+        eigenvalue = max(eigenvalue, least_loss / (least_loss + 4 * geometry.greatest_conductance))
+        if least_loss < MIN_CONDUCTANCE:
+            dropped_loss = float(np.max(loss, where=loss < MIN_CONDUCTANCE, initial=0))
+    return Sensitivity(UNIFORM_EIGENVALUE * eigenvalue, heating, scatter, dropped_loss, geometry.has_walls)
+
+
+def round_sources(f: Scaled, free: np.ndarray) -> tuple[Scaled, Noise]:
+    """A float32 copy of a grid of sources with both signs, and its noise."""
+    exact = np.multiply(f.values, f.scale, dtype=np.float64)
+    exact *= free
+    rounded = exact.astype(np.float32)
+    mean_square = float(np.einsum("ij,ij->", exact, exact)) / np.count_nonzero(free)
+    exact -= rounded
+    down, across = (range(0, side, -(-side // SOURCE_BLOCKS)) for side in free.shape)
+    sums = np.add.reduceat(np.add.reduceat(exact, across, axis=1), down, axis=0)
+    steady = float(np.abs(sums).sum()) / np.count_nonzero(free)
+    return Scaled(rounded, 1.0), Noise(steady, ROUNDING * math.sqrt(mean_square))
+
+
+def least_ritz_value(alphas: Sequence[float], betas: Sequence[float]) -> float:
+    """The slowest mode that conjugate gradients has met: the least eigenvalue of its Lanczos matrix, or 1.
+
+    Step i went `alphas[i]` along a direction that kept `betas[i]` of the one before.
+    """
+    first = max(len(alphas) - MAX_RITZ_STEPS, 0)
+    alpha, beta = np.array(alphas[first:]), np.array(betas[first + 1 :])
+    diagonal = 1 / alpha
+    diagonal[1:] += beta / alpha[:-1]
+    lanczos = np.diag(diagonal) + np.diag(np.sqrt(beta) / alpha[:-1], -1)
+    least = float(np.linalg.eigvalsh(lanczos)[0])
+    # Rounded down to a quarter of an octave, so that machines whose LAPACK differs take the same steps.
+    return 2.0 ** (math.floor(4 * math.log2(min(max(least, 2.0**-60), 1.0))) / 4)

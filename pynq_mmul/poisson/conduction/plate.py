@@ -1,0 +1,63 @@
+"""Conduction as users call it: a plate that `dev.poisson` prepares, or one solve by `dev.jacobi`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ...devices.poisson.levels import PoissonEngine
+from ...support.arguments import as_numbers
+from ..request import Request, check_request
+from ..solution import GridSolution
+from .geometry import Spacing, make_geometry
+from .solver import ConductionSolver
+
+
+class Plate:
+    """A geometry and its materials, which stay on their device for as long as this object lives."""
+
+    def __init__(self, solver: ConductionSolver, operation: Callable[[], AbstractContextManager]) -> None:
+        self._solver, self._operation = solver, operation
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._solver.geometry.shape
+
+    def solve(
+        self,
+        u: ArrayLike,
+        f: ArrayLike | None = None,
+        tol: float | None = None,
+        dtype: DTypeLike = np.float32,
+    ) -> GridSolution:
+        """Solves -∇·(k∇u) + loss·u = f. `u` gives the held cells' values, and a first guess at the rest.
+
+        Each of `u` and `f` is a grid or one number. `tol` and `dtype` are as for `jacobi`.
+        """
+        with self._operation():
+            return self._solver.solve(u, f, check_request(None, tol, dtype))
+
+    def __repr__(self) -> str:
+        geometry = self._solver.geometry
+        rows, columns = self.shape
+        floating = f", {geometry.floating.count:,} floating regions" if geometry.floating else ""
+        return f"<Plate {rows}x{columns}, {rows * columns - len(geometry.kept):,} free cells{floating}>"
+
+
+def solve_once(
+    engine: PoissonEngine,
+    u: ArrayLike,
+    f: ArrayLike | None,
+    h: Spacing,
+    fixed: ArrayLike | None,
+    k: ArrayLike | None,
+    loss: ArrayLike | None,
+    request: Request,
+) -> GridSolution:
+    if request.plain_sweeps is not None:
+        raise ValueError(
+            "plain sweeps take no k, no loss and one spacing; to cap a solve's iterations, give tol as well"
+        )
+    grid = as_numbers(u, "u")
+    return ConductionSolver(engine, make_geometry(grid.shape, h, fixed, k, loss)).solve(grid, f, request)

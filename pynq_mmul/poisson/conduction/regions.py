@@ -1,0 +1,74 @@
+"""The connected regions of a mask, found from its runs, which are far fewer than its cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Some regions of a grid, numbered from 1. The flattened grid is cut into runs, each with a label."""
+
+    shape: tuple[int, int]
+    starts: np.ndarray  # of the runs
+    labels: np.ndarray  # of the runs; 0 outside the regions
+    count: int
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts, append=self.shape[0] * self.shape[1])
+
+    def sizes(self) -> np.ndarray:
+        """The cells in each region."""
+        return self._by_region(self.lengths)
+
+    def sums(self, grid: np.ndarray) -> np.ndarray:
+        """Over each region, in float64."""
+        return self._by_region(np.add.reduceat(grid.ravel(), self.starts, dtype=np.float64))
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """A grid with each region's value in its cells, and zero elsewhere."""
+        return np.repeat(np.append(0.0, values)[self.labels], self.lengths).reshape(self.shape)
+
+    def middles(self) -> np.ndarray:
+        """The flat index of one cell in each region: the middle of its middle run."""
+        runs = np.bincount(self.labels, minlength=self.count + 1)
+        chosen = np.argsort(self.labels, kind="stable")[np.cumsum(runs)[:-1] + runs[1:] // 2]
+        return self.starts[chosen] + self.lengths[chosen] // 2
+
+    def only(self, kept: np.ndarray) -> "Regions":
+        """Takes a boolean for each region."""
+        numbers = np.append(0, np.cumsum(kept) * kept)
+        return Regions(self.shape, self.starts, numbers[self.labels], int(kept.sum()))
+
+    def _by_region(self, by_run: np.ndarray) -> np.ndarray:
+        return np.bincount(self.labels, by_run, self.count + 1)[1:]
+
+
+def connected_regions(mask: np.ndarray) -> Regions:
+    """Cells are connected through their faces. The outer ring of `mask` is false."""
+    (rows, columns), cells = mask.shape, mask.ravel()
+    starts = _run_starts(cells)  # the odd runs are the true ones
+    contacts = _run_starts(cells[:-columns] & cells[columns:])[1::2]
+    upper, lower = (np.searchsorted(starts, contacts + step, side="right") - 1 for step in (0, columns))
+    roots = _join(len(starts), upper, lower)
+    roots[::2] = 0
+    found, labels = np.unique(roots, return_inverse=True)
+    return Regions((rows, columns), starts, labels, len(found) - 1)
+
+
+def _run_starts(cells: np.ndarray) -> np.ndarray:
+    return np.append(0, np.flatnonzero(cells[1:] != cells[:-1]) + 1)
+
+
+def _join(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Each node's root in a graph with these edges, by hooking and pointer jumping."""
+    roots = np.arange(count)
+    while len(first):
+        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
+        while not np.array_equal(jumped := roots[roots], roots):
+            roots = jumped
+        first, second = roots[first], roots[second]
+        apart = first != second
+        first, second = first[apart], second[apart]
+    return roots

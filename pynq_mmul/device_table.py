@@ -1,8 +1,7 @@
 """The one table that names, finds and opens every device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from importlib import import_module
 from types import ModuleType
 
@@ -14,6 +13,8 @@ from .operations.accelerator import Accelerator
 
 @dataclass(frozen=True)
 class Status:
+    """Whether a device can run here."""
+
     name: str
     description: str
     problem: str | None = None  # why it cannot run, and what to do about that
@@ -21,7 +22,11 @@ class Status:
 
 @dataclass(frozen=True)
 class Device:
-    """A host device: `module`, in `devices/`, has `open_backend(selector)`. It is imported on first use."""
+    """One kind of device, and how to open it.
+
+    This class is for a device on the host. Its `module`, in `devices/`, has `open_backend(selector)`, and is
+    imported on first use.
+    """
 
     name: str
     description: str
@@ -39,17 +44,25 @@ class Device:
         return [self.name]
 
     def statuses(self, config: str | None) -> Iterator[Status]:
-        yield _status(self.name, self.description, partial(self.check, config))
+        """One for each of `instances`."""
+        try:
+            status = Status(self.name, self.check(config) or self.description)
+        except (DeviceError, ValueError) as error:
+            status = Status(self.name, self.description, problem=str(error))
+        yield status
 
     def check(self, config: str | None) -> str | None:
         """Raises if the device cannot run. It may return a fuller description."""
-        return _describe(self.name)
+        with open_device(self.name) as device:
+            return device.description
 
     def _import(self) -> ModuleType:
         return import_module(f".devices.{self.module}", __package__)
 
 
 class _OpenCL(Device):
+    """A machine may have any number of these."""
+
     def instances(self) -> list[str]:
         """With no device it is plain `opencl`, which says why when it is opened."""
         try:
@@ -66,6 +79,8 @@ class _OpenCL(Device):
 
 
 class _Board(Device):
+    """The real FPGA, through pynq."""
+
     is_board = True
 
     def open(self, selector: str, config: str | None, link: str | None) -> Accelerator:
@@ -90,7 +105,7 @@ class _Board(Device):
 
 
 class _SimulatedBoard(_Board):
-    """Its name is the form of the IP that it holds."""
+    """A simulated Kria, through pynq. Its name is the form of the IP that it holds."""
 
     simulated = True
 
@@ -153,22 +168,11 @@ def open_device(name: str | None, config: str | None = None, link: str | None = 
     device = find_device(name)
     if config is not None:
         load_config(config)
-    return device.open((name or "").partition(":")[2], config, link)
+    _, _, selector = (name or "").partition(":")
+    return device.open(selector, config, link)
 
 
 def survey(config: str | None = None) -> Iterator[Status]:
     """Opens every host device, which compiles its kernels. It loads no bitstream and builds no simulator."""
     for device in DEVICES.values():
         yield from device.statuses(config)
-
-
-def _status(name: str, description: str, check: Callable[[], str | None]) -> Status:
-    try:
-        return Status(name, check() or description)
-    except (DeviceError, ValueError) as error:
-        return Status(name, description, str(error))
-
-
-def _describe(name: str) -> str:
-    with open_device(name) as device:
-        return device.description

@@ -63,18 +63,21 @@ def clblast(runtime: Runtime, a: np.ndarray, b: np.ndarray, repeats: int = 1) ->
     except OSError:
         return None
     (m, k), n = a.shape, b.shape[1]
-    buffers = [*(resident(runtime, x.astype(np.float32)) for x in (a, b)), runtime.new_buffer(4 * m * n)]
-    size, queue = ctypes.c_size_t, ctypes.c_void_p(runtime.queue.int_ptr)
+    left, right = (resident(runtime, x.astype(np.float32)) for x in (a, b))
+    product = runtime.new_buffer(4 * m * n)
+    size = ctypes.c_size_t
+    queue = ctypes.c_void_p(runtime.queue.int_ptr)
 
-    def matrix(index: int, pitch: int) -> tuple[object, ...]:
-        return ctypes.c_void_p(buffers[index].int_ptr), size(0), size(pitch)
+    def matrix(buffer: cl.Buffer, pitch: int) -> tuple[object, ...]:
+        return ctypes.c_void_p(buffer.int_ptr), size(0), size(pitch)
 
     def call() -> None:
+        orders = CLBLAST_ROW_MAJOR, CLBLAST_AS_IT_IS, CLBLAST_AS_IT_IS
+        alpha, beta = ctypes.c_float(1), ctypes.c_float(0)
+        operands = alpha, *matrix(left, k), *matrix(right, n), beta, *matrix(product, n)
         for _ in range(repeats):
             status = library.CLBlastSgemm(
-                *(CLBLAST_ROW_MAJOR, CLBLAST_AS_IT_IS, CLBLAST_AS_IT_IS, size(m), size(n), size(k)),
-                *(ctypes.c_float(1), *matrix(0, k), *matrix(1, n), ctypes.c_float(0), *matrix(2, n)),
-                *(ctypes.byref(queue), None),
+                *orders, size(m), size(n), size(k), *operands, ctypes.byref(queue), None
             )
             if status:
                 raise DeviceError(f"CLBlast failed with status {status}")
@@ -110,13 +113,13 @@ def bare_pyopencl(device: cl.Device, a: np.ndarray, b: np.ndarray) -> Call:
     queue = cl.CommandQueue(context)
     kernel = cl.Kernel(compiled(context, BARE_KERNEL), "multiply")
     out = np.empty((len(a), b.shape[1]), np.int32)
-    buffers = [cl.Buffer(context, FLAGS.READ_WRITE, x.nbytes) for x in (a, b, out)]
+    left, right, product = (cl.Buffer(context, FLAGS.READ_WRITE, x.nbytes) for x in (a, b, out))
     kernel.set_scalar_arg_dtypes([None, None, None, np.int32, np.int32])
 
     def call() -> None:
-        cl.enqueue_copy(queue, buffers[0], a, is_blocking=False)
-        cl.enqueue_copy(queue, buffers[1], b, is_blocking=False)
-        kernel(queue, (out.size,), None, *buffers, *b.shape)
-        cl.enqueue_copy(queue, out, buffers[2])
+        cl.enqueue_copy(queue, left, a, is_blocking=False)
+        cl.enqueue_copy(queue, right, b, is_blocking=False)
+        kernel(queue, (out.size,), None, left, right, product, *b.shape)
+        cl.enqueue_copy(queue, out, product)
 
     return call

@@ -27,6 +27,8 @@ def start_cycles(config: Config) -> float:
 
 @dataclass(frozen=True)
 class Model:
+    """Of boards of one configuration, on links of one speed."""
+
     config: Config
     link: str
 
@@ -38,21 +40,25 @@ class Model:
         strips = plan_strips(columns, engines.jacobi_width, depth, MIN_STRIPS if boards > 1 else 1)
         row_beats = [padded_columns(len(strip.held)) // JACOBI_LANES for strip in strips]
         if boards == 1:
-            one_pass = sum(self._fill + (rows * self._beat + depth) * beats for beats in row_beats)
+            one_pass = sum(
+                self._fill_cycles + (rows * self._beat_cycles + depth) * beats for beats in row_beats
+            )
             return start_cycles(self.config) + passes * one_pass
 
         held_rows = math.ceil((rows - 2) / boards) + min(boards - 1, 2) * depth
         if len(strips) == 1:
-            sweeping = self._whole_slabs(boards, held_rows, depth, row_beats[0], passes)
+            sweeping = self._whole_slab_cycles(boards, held_rows, depth, row_beats[0], passes)
         else:
-            sweeping = sum(self._strip(held_rows, depth, beats, passes) for beats in row_beats)
-        return start_cycles(self.config) + sweeping + self._allreduce(boards)
+            sweeping = sum(self._strip_cycles(held_rows, depth, beats, passes) for beats in row_beats)
+        return start_cycles(self.config) + sweeping + self._allreduce_cycles(boards)
 
-    def _whole_slabs(self, boards: int, held_rows: int, depth: int, row_beats: int, passes: int) -> float:
-        row, fill = row_beats * self._beat, self._fill
+    def _whole_slab_cycles(
+        self, boards: int, held_rows: int, depth: int, row_beats: int, passes: int
+    ) -> float:
+        row, fill = row_beats * self._beat_cycles, self._fill_cycles
         one_pass = fill + held_rows * row
-        halo = self._on_the_wire(depth * row_beats)
-        crossing = halo + self._latency + fill
+        halo = self._wire_cycles(depth * row_beats)
+        crossing = halo + self._latency_cycles + fill
 
         # Rows that end a pass leave when the next starts, and are needed at its end.
         finish = one_pass + (passes - 1) * max(one_pass, crossing)
@@ -62,34 +68,34 @@ class Model:
             last_sent = lead + (passes - 1) * max(one_pass, crossing + 2 * depth * row)
             finish = max(finish, last_sent + one_pass - lead)
             # While they are still leaving, each frame of the convergence check waits for one of theirs.
-            longest_wait = (boards // 2 + 2) * self._on_the_wire(NET_FRAME_WORDS)
+            longest_wait = (boards // 2 + 2) * self._wire_cycles(NET_FRAME_WORDS)
             finish += min(max(last_sent + halo - finish, 0), longest_wait)
         return finish
 
-    def _strip(self, held_rows: int, depth: int, row_beats: int, passes: int) -> float:
+    def _strip_cycles(self, held_rows: int, depth: int, row_beats: int, passes: int) -> float:
         """After the first pass, a step of its own sends the last rows, and the first ones must cross."""
-        edge = depth * row_beats * self._beat
-        job = self._fill + held_rows * row_beats * self._beat
-        crossing = self._fill + 2 * edge + self._on_the_wire(depth * row_beats) + self._latency
+        edge = depth * row_beats * self._beat_cycles
+        job = self._fill_cycles + held_rows * row_beats * self._beat_cycles
+        crossing = self._fill_cycles + 2 * edge + self._wire_cycles(depth * row_beats) + self._latency_cycles
         return job + (passes - 1) * (STEP_CYCLES + edge + max(job, crossing))
 
-    def _allreduce(self, boards: int) -> float:
+    def _allreduce_cycles(self, boards: int) -> float:
         """One word goes half way round, and the last frame is acknowledged."""
-        hop = SHORTEST_FRAME_BYTES * self._byte + self._latency + HOP_CYCLES
+        hop = SHORTEST_FRAME_BYTES * self._byte_cycles + self._latency_cycles + HOP_CYCLES
         return STEP_CYCLES + (boards // 2 + 1) * hop
 
-    def _on_the_wire(self, words: int) -> float:
-        return (
-            words * NET_WORD_BYTES + math.ceil(words / NET_FRAME_WORDS) * FRAME_OVERHEAD_BYTES
-        ) * self._byte
+    def _wire_cycles(self, words: int) -> float:
+        frames = math.ceil(words / NET_FRAME_WORDS)
+        return (words * NET_WORD_BYTES + frames * FRAME_OVERHEAD_BYTES) * self._byte_cycles
 
     @property
-    def _beat(self) -> float:
+    def _beat_cycles(self) -> float:
         """A second memory port hides the stalls of the first."""
         return 1 if self.config.engines.memory_ports > 1 else MEMORY_STALL_PERIOD / (MEMORY_STALL_PERIOD - 1)
 
     @property
-    def _fill(self) -> float:
+    def _fill_cycles(self) -> float:
+        """From the start of a step until the first row leaves the chain of stages."""
         return STEP_CYCLES + self.config.engines.jacobi_stages * STAGE_CYCLES
 
     @property
@@ -97,9 +103,9 @@ class Model:
         return self.config.clock_mhz * 1e6
 
     @property
-    def _byte(self) -> float:
+    def _byte_cycles(self) -> float:
         return 8 * self._hertz / LINE_RATES[self.link]
 
     @property
-    def _latency(self) -> float:
+    def _latency_cycles(self) -> float:
         return LINK_LATENCY_SECONDS * self._hertz

@@ -42,13 +42,7 @@ def run(args: argparse.Namespace) -> int:
     _check_arguments(args)
     with redirect_stdout(sys.stderr):  # standard output is the report's alone
         comparison = _compare(args)
-    report = f"{comparison.to_json() if args.json else comparison}\n"
-    if args.output in (None, "-"):
-        sys.stdout.write(report)
-    else:
-        with replacing(args.output) as stream:
-            stream.write(report.encode())
-        say(f"the report is in {args.output}")
+    _write_report(comparison.to_json() if args.json else str(comparison), args.output)
     if args.plot is not None and comparison.measurements:
         save_plot(comparison.plot(), args.plot)
 
@@ -60,8 +54,18 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
+def _write_report(report: str, path: str | None) -> None:
+    if path is None or path == "-":
+        print(report)
+        return
+    with replacing(path) as stream:
+        stream.write(f"{report}\n".encode())
+    say(f"the report is in {path}")
+
+
 def _check_arguments(args: argparse.Namespace) -> None:
-    if sum(map(bool, (args.files, args.size, args.jacobi))) > 1:
+    jobs = [job for job in (args.files, args.size, args.jacobi) if job]
+    if len(jobs) > 1:
         raise ValueError("give only one of two files, --size and --jacobi")
     if len(args.files) not in (0, 2):
         raise ValueError(f"compare takes two files, A and B, not {len(args.files)}")
@@ -83,15 +87,16 @@ def _compare(args: argparse.Namespace) -> Comparison:
         rows, columns, sweeps = args.jacobi
         problem = sine(rows, columns)
         return compare_jacobi(problem.u, problem.f, problem.h, sweeps, devices, args.config)
-    a, b = (
-        read_operands(args.files[0], args.files[1], args.k, args.signed)
-        if args.files
-        else _random_operands(*args.size or DEFAULT_SIZE)
-    )
+    if args.files:
+        path_a, path_b = args.files
+        a, b = read_operands(path_a, path_b, args.k, args.signed)
+    else:
+        a, b = _random_operands(*(args.size or DEFAULT_SIZE))
     return compare_matmul(a, b, devices, args.config)
 
 
 def _random_operands(m: int, k: int, n: int) -> tuple[np.ndarray, np.ndarray]:
-    for name, shape, itemsize in (("A", (m, k), 1), ("B", (k, n), 1), ("the result", (m, n), 4)):
-        require_memory(shape, itemsize, name)
+    require_memory((m, k), 1, "A")
+    require_memory((k, n), 1, "B")
+    require_memory((m, n), np.dtype(np.int32).itemsize, "the result")
     return random_operands(m, k, n, np.uint8)

@@ -18,7 +18,7 @@ COMMANDS = {
     "run": "run a quantised ONNX model",
     "jacobi": "solve a Poisson problem by Jacobi sweeps",
     "compare": "run one job on every device, and compare the times",
-    "bench": "measure the library against its targets",
+    "bench": "measure the library beside its peers",
     "devices": "list the devices, and how to get those that cannot run",
     "selftest": "check every engine of a device against NumPy",
     "build": "build a bitstream with Vitis HLS and Vivado",

@@ -23,15 +23,22 @@ from ..support.progress import say
 FilePath = str | os.PathLike[str]
 
 STANDARD_OUTPUT = ("-", "/dev/stdout")
-_MEMORY_IMAGES = {formats.COE: read_coe, formats.READMEMH: read_readmemh}
+_MEMORY_IMAGES = (formats.COE, formats.READMEMH)
+_WHOLE_TEXT_READERS = {
+    formats.COE: read_coe,
+    formats.READMEMH: read_readmemh,
+    formats.MATRIX_MARKET: formats.read_matrix_market,
+}
 
 
 @dataclass(frozen=True)
 class _MatrixFile:
-    name: str
+    """What was read from one file."""
+
+    name: str  # for messages
     format: str
     values: np.ndarray
-    text: TextMatrix | None = None
+    text: TextMatrix | None = None  # if it was CSV
 
 
 def read_matrix(path: FilePath) -> np.ndarray:
@@ -51,7 +58,8 @@ def read_operands(
         raise ValueError(f"-k must be 1 or more, not {k}")
     a, b = read_operand(path_a), read_operand(path_b)
     if k:
-        a, b = replace(a, values=_shaped(a, (-1, k))), replace(b, values=_shaped(b, (k, -1)))
+        a = replace(a, values=_with_depth(a, k, axis=1))
+        b = replace(b, values=_with_depth(b, k, axis=0))
     if signed in ("A", "AB"):
         a = replace(a, values=a.values.view(np.int8))
     if signed in ("B", "AB"):
@@ -83,10 +91,8 @@ def check_output(path: FilePath | None, dimensions: int = 2) -> None:
     if path is None or os.fspath(path) in STANDARD_OUTPUT:
         return
     target = Path(path)
-    if (
-        formats.format_by_name(target.name) not in (formats.CSV, formats.NPY)
-        or target.suffix.lower() == ".tsv"
-    ):
+    is_ours = formats.format_by_name(target.name) in (formats.CSV, formats.NPY)
+    if not is_ours or target.suffix.lower() == ".tsv":
         raise ValueError(f"{path}: cannot write {target.suffix} files; name the output .csv or .npy")
     check_writable(path)
 
@@ -127,42 +133,58 @@ def is_npy(path: FilePath | None) -> bool:
 
 
 def _read(path: FilePath) -> _MatrixFile:
-    path = os.fspath(path)
-    name, member = "standard input" if path == "-" else path, None
-    if not os.path.exists(path) and (parts := re.fullmatch(r"(?i)(.*\.npz):(.+)", path)):
-        path, member = parts.groups()
-    with naming_errors(name), open(0 if path == "-" else path, "rb", closefd=path != "-") as stream:
-        kind, text = formats.format_of(stream, path), None
+    name = "standard input" if os.fspath(path) == "-" else os.fspath(path)
+    path, member = _split_member(os.fspath(path))
+    with naming_errors(name), _open(path) as stream:
+        kind = formats.format_of(stream, path)
         try:
-            if kind in (formats.NPY, formats.NPZ):
-                values = formats.read_npy(stream) if kind == formats.NPY else formats.read_npz(stream, member)
-            elif kind in (formats.CSV, formats.MATRIX_MARKET, *_MEMORY_IMAGES):
-                with io.TextIOWrapper(stream, encoding="utf-8-sig") as characters:
-                    text = read_text(characters) if kind == formats.CSV else None
-                    values = (
-                        text.values
-                        if text
-                        else _MEMORY_IMAGES.get(kind, formats.read_matrix_market)(characters.read())
-                    )
-            else:
-                raise ValueError(f"cannot read {kind}; save the matrix as CSV or .npy")
+            contents = _parse(stream, kind, member)
         except UnicodeDecodeError:
             raise ValueError(f"{name}: not UTF-8 text; save it as CSV UTF-8, or as .npy") from None
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
-    return _MatrixFile(name, kind, as_numbers(values, name), text)
+    if isinstance(contents, TextMatrix):
+        return _MatrixFile(name, kind, contents.values, contents)
+    return _MatrixFile(name, kind, as_numbers(contents, name))
 
 
-def _shaped(file: _MatrixFile, shape: tuple[int, int]) -> np.ndarray:
-    """A list of values, row after row, as a matrix. In `shape`, -1 is whatever length that takes."""
-    values, k = file.values, max(shape)
-    if values.ndim == 2 and values.shape[shape.index(k)] == k:
+def _split_member(path: str) -> tuple[str, str | None]:
+    """FILE.npz:NAME is one array of an archive, unless a file has that whole name."""
+    parts = re.fullmatch(r"(?i)(.*\.npz):(.+)", path)
+    if parts and not os.path.exists(path):
+        return parts[1], parts[2]
+    return path, None
+
+
+def _open(path: str) -> io.BufferedReader:
+    if path == "-":
+        return open(0, "rb", closefd=False)
+    return open(path, "rb")
+
+
+def _parse(stream: io.BufferedReader, kind: str, member: str | None) -> np.ndarray | TextMatrix:
+    if kind == formats.NPY:
+        return formats.read_npy(stream)
+    if kind == formats.NPZ:
+        return formats.read_npz(stream, member)
+    if kind != formats.CSV and kind not in _WHOLE_TEXT_READERS:
+        raise ValueError(f"cannot read {kind}; save the matrix as CSV or .npy")
+    with io.TextIOWrapper(stream, encoding="utf-8-sig") as characters:
+        if kind == formats.CSV:
+            return read_text(characters)
+        return _WHOLE_TEXT_READERS[kind](characters.read())
+
+
+def _with_depth(file: _MatrixFile, k: int, axis: int) -> np.ndarray:
+    """A list of values, row after row, as a matrix that is `k` long on `axis`."""
+    values = file.values
+    if values.ndim == 2 and values.shape[axis] == k:
         return values
     if file.format not in _MEMORY_IMAGES and values.squeeze().ndim > 1:
         raise ValueError(f"{file.name}: its shape {values.shape} does not agree with -k {k}")
     if values.size % k:
         raise ValueError(f"{file.name}: its {values.size:,} values are not a multiple of -k {k}")
-    return values.reshape(shape)
+    return values.reshape((k, -1) if axis == 0 else (-1, k))
 
 
 def _notes(file: _MatrixFile) -> list[str]:
@@ -172,14 +194,14 @@ def _notes(file: _MatrixFile) -> list[str]:
         return [f"read {file.format} data as {len(file.values)}x{file.values.shape[1]} {kind} bytes"]
     if file.text is None:
         return []
-    notes, values, layout = list(file.text.notes), file.values, file.text.layout
+    notes, values, dialect = list(file.text.notes), file.values, file.text.dialect
     rows, columns = values.shape
     if not notes and rows > 1 and columns > 1 and np.array_equal(values[0], np.arange(columns)):
         notes.append(
-            f"read line {layout.first_line} (0, 1, 2, ...) as data; "
+            f"read line {dialect.first_line} (0, 1, 2, ...) as data; "
             "if it is pandas' header, save with header=False"
         )
-    if layout.separator == "," and columns == 2 and rows > 2 and not values[:, 1].any():
+    if dialect.separator == "," and columns == 2 and rows > 2 and not values[:, 1].any():
         notes.append("read two columns, the second all 0; if those are decimal commas, use decimal points")
     return notes
 

@@ -43,7 +43,7 @@ def add_operand_options(parser: argparse.ArgumentParser) -> None:
 
 def add_waveform_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--waveform", metavar="FILE", help=f"record the IP's ports in a VCD file ({_simulated()})"
+        "--waveform", metavar="FILE", help=f"record the IP's ports in a VCD file ({_simulated_devices()})"
     )
 
 
@@ -64,9 +64,10 @@ def check_waveform(args: argparse.Namespace, *other_files: Any) -> None:
         return
     if launched_ranks() > 1:
         raise ValueError("--waveform records one board; run the command without mpiexec")
-    if not (device := find_device(args.device)).simulated:
+    device = find_device(args.device)
+    if not device.simulated:
         raise ValueError(
-            f"--waveform needs a simulated board, not {device.name}; use --device {_simulated()}"
+            f"--waveform needs a simulated board, not {device.name}; use --device {_simulated_devices()}"
         )
     if args.waveform in STANDARD_OUTPUT:
         raise ValueError("--waveform needs the name of a file, such as run.vcd")
@@ -76,14 +77,16 @@ def check_waveform(args: argparse.Namespace, *other_files: Any) -> None:
     check_writable(args.waveform)
 
 
-def _simulated() -> str:
+def _simulated_devices() -> str:
     return " or ".join(name for name, device in DEVICES.items() if device.simulated)
 
 
 def recording(args: argparse.Namespace, device: Any) -> AbstractContextManager[None]:
+    """Records a waveform, if the command was asked for one."""
     return nullcontext() if args.waveform is None else device.waveform(args.waveform)
 
 
 def say_times(device: Accelerator, whose: str = "") -> None:
-    say(f"{whose}load time: {duration(device.load_seconds)}{' (simulated board)' * device.simulated}")
+    remark = " (simulated board)" if device.simulated else ""
+    say(f"{whose}load time: {duration(device.load_seconds)}{remark}")
     say(f"{whose}run time on {device.last_run}")

@@ -30,11 +30,12 @@ def compare_matmul(
         raise ValueError(f"there is nothing to time in a product of {left.shape} by {right.shape}")
     for name, sizes in (("A", left.shape), ("B", right.shape), ("the result", shape)):
         require_memory(sizes, np.dtype(np.float64).itemsize, f"the float64 reference for {name}")
-    macs, moved = math.prod(shape) * left.shape[-1], left.size + right.size + 4 * math.prod(shape)
+    macs = math.prod(shape) * left.shape[-1]
+    bytes_moved = left.size + right.size + math.prod(shape) * np.dtype(np.int32).itemsize
     workload = Workload(
-        lambda device: device.matmul(left, right),
-        lambda: reference_matmul(left, right),
-        max(macs / MACS_PER_CYCLE, moved / BYTES_PER_CYCLE),
+        run=lambda device: device.matmul(left, right),
+        expected=lambda: reference_matmul(left, right),
+        rough_cycles=max(macs / MACS_PER_CYCLE, bytes_moved / BYTES_PER_CYCLE),
     )
     title = f"RES = A*B/256, with A {_size(left)} {left.dtype} and B {_size(right)} {right.dtype}"
     return Comparison(title, "NumPy's float64 product", *measure_all(workload, devices, config))
@@ -54,9 +55,9 @@ def compare_jacobi(
         raise ValueError("there is nothing to time in 0 sweeps")
     grid, _ = for_sweeps(check_grid(u, f, h, None))
     workload = Workload(
-        lambda device: device.jacobi(grid, f, h, iterations=sweeps).u,
-        lambda: reference_sweeps(grid, f, sweeps, h).u,
-        grid.size * max(sweeps / UPDATES_PER_CYCLE, 1),
+        run=lambda device: device.jacobi(grid, f, h, iterations=sweeps).u,
+        expected=lambda: reference_sweeps(grid, f, sweeps, h).u,
+        rough_cycles=grid.size * max(sweeps / UPDATES_PER_CYCLE, 1),
     )
     title = f"{sweeps:,} Jacobi sweeps of a {_size(grid)} grid"
     return Comparison(title, "the numpy device", *measure_all(workload, devices, config))

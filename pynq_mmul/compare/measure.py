@@ -14,6 +14,7 @@ from ..errors import DeviceError
 from ..hardware.config import load_config
 from ..measure.references import same_bits
 from ..measure.timer import time_in_turns
+from ..operations.run import Run
 from ..support.progress import Progress
 
 MIN_WARM_RUNS, MAX_WARM_RUNS = 3, 25
@@ -24,9 +25,11 @@ MAX_SIMULATED_CYCLES = 1_200_000  # a longer simulation runs only if its device 
 
 @dataclass(frozen=True)
 class Workload:
+    """One computation, to run on each device."""
+
     run: Callable[[Any], np.ndarray]
     expected: Callable[[], np.ndarray]
-    rough_cycles: float
+    rough_cycles: float  # to judge how long a simulation would take
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,7 @@ def measure_all(
     """The measurements, and for each device that gave none, why."""
     if config is not None:
         load_config(config)
-    if devices is None:
-        names = [name for device in DEVICES.values() for name in device.instances()]
-    else:
-        names = [devices] if isinstance(devices, str) else list(dict.fromkeys(devices))
-    for name in names:
-        find_device(name)  # refuses a wrong name now, before any time is spent
+    names = _device_names(devices)
     expected = workload.expected()
     measurements, absent = [], {}
     for name in names:
@@ -77,42 +75,74 @@ def measure_all(
     return measurements, absent
 
 
-def _measure(workload: Workload, expected: np.ndarray, name: str, device: Any) -> Measurement:
-    verdicts, records = [], []
+def _device_names(devices: Sequence[str] | None) -> list[str]:
+    """Each once. A wrong name is refused now, before any time is spent."""
+    if devices is None:
+        return [name for device in DEVICES.values() for name in device.instances()]
+    names = [devices] if isinstance(devices, str) else list(dict.fromkeys(devices))
+    for name in names:
+        find_device(name)
+    return names
 
-    def check(_: str, result: np.ndarray) -> None:
-        verdicts.append(same_bits(np.asarray(result), np.asarray(expected)))
-        records.append(device.last_run)
 
-    def seconds_of_runs(count: int) -> tuple[float, ...]:
-        timing = time_in_turns({name: partial(workload.run, device)}, count - 1, check=check)[name]
+class _CheckedRuns:
+    """The runs of a workload on one device."""
+
+    def __init__(self, workload: Workload, expected: np.ndarray, device: Any) -> None:
+        self._call = partial(workload.run, device)
+        self._expected = expected
+        self._device = device
+        self.all_correct = True
+        self.records: list[Run] = []
+
+    def time(self, count: int) -> tuple[float, ...]:
+        """Makes `count` more runs, and returns the seconds of each."""
+        timing = time_in_turns({"run": self._call}, count - 1, check=self._check)["run"]
         return timing.first, *timing.runs
 
-    loaded = device.load_seconds
-    first = seconds_of_runs(1)[0] - (device.load_seconds - loaded)
-    count = min(max(int(WARM_SECONDS / first), MIN_WARM_RUNS), MAX_WARM_RUNS)
-    warm = seconds_of_runs(1 if device.simulated or first > SLOW_RUN_SECONDS else count)
+    def _check(self, _: str, result: np.ndarray) -> None:
+        if not same_bits(np.asarray(result), np.asarray(self._expected)):
+            self.all_correct = False
+        self.records.append(self._device.last_run)
+
+
+def _measure(workload: Workload, expected: np.ndarray, name: str, device: Any) -> Measurement:
+    runs = _CheckedRuns(workload, expected, device)
+    load_seconds_before = device.load_seconds
+    (first,) = runs.time(1)
+    first -= device.load_seconds - load_seconds_before  # a kernel that was built on first use is set-up
+    warm = runs.time(_warm_runs(device, first))
     if not device.simulated and min(warm) < WARM_SECONDS / MAX_WARM_RUNS:
         device.backend.times_tiny_products = True  # only now, since it slows their calls
-        seconds_of_runs(len(warm))
-    records = records[-len(warm) :]
-    kernel_seconds = _median(run.kernel_seconds for run in records)
-    if kernel_seconds is None and not device.simulated:
-        kernel_seconds = _median(run.projected_seconds for run in records)  # a real FPGA counts its cycles
+        runs.time(len(warm))
+    records = runs.records[-len(warm) :]
     return Measurement(
-        name,
-        device.description,
-        device.simulated,
-        all(verdicts),
-        device.load_seconds,
-        first,
-        warm,
-        kernel_seconds,
-        _median(run.transfer_seconds for run in records),
-        records[-1].cycles,
-        records[-1].clock_mhz,
-        records[-1].projected_seconds if device.simulated else None,
+        device=name,
+        description=device.description,
+        simulated=device.simulated,
+        correct=runs.all_correct,
+        setup_seconds=device.load_seconds,
+        first_seconds=first,
+        warm_seconds=warm,
+        kernel_seconds=_kernel_seconds(device, records),
+        transfer_seconds=_median(run.transfer_seconds for run in records),
+        cycles=records[-1].cycles,
+        clock_mhz=records[-1].clock_mhz,
+        projected_seconds=records[-1].projected_seconds if device.simulated else None,
     )
+
+
+def _warm_runs(device: Any, first_seconds: float) -> int:
+    if device.simulated or first_seconds > SLOW_RUN_SECONDS:
+        return 1
+    return min(max(int(WARM_SECONDS / first_seconds), MIN_WARM_RUNS), MAX_WARM_RUNS)
+
+
+def _kernel_seconds(device: Any, records: list[Run]) -> float | None:
+    seconds = _median(run.kernel_seconds for run in records)
+    if seconds is None and not device.simulated:
+        return _median(run.projected_seconds for run in records)  # a real FPGA counts its cycles
+    return seconds
 
 
 def _median(values: Iterable[float | None]) -> float | None:

@@ -10,9 +10,8 @@ from ..support.convergence import new_figure
 from ..support.table import Table
 from .measure import Measurement
 
-MIN_LOOP_SHARE = (
-    0.8  # of plain C's call; with less, a speed-up of calls would mostly compare Python's overheads
-)
+# Of plain C's call. With less in its loops, a speed-up of calls would mostly compare Python's overheads.
+MIN_LOOP_SHARE = 0.8
 TOO_SMALL = (
     "This problem is too small to compare whole calls: plain C's loops take {loops}, and the rest of its "
     "{call} call is Python. Compare the kernels, or try a larger problem."
@@ -21,7 +20,7 @@ TOO_SMALL = (
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """Prints as a report, and shows as one in a notebook."""
+    """The measurements of one job on several devices. It prints as a report, in a notebook too."""
 
     title: str
     reference: str
@@ -45,42 +44,37 @@ class Comparison:
 
     def speedup(self, measurement: Measurement) -> float | None:
         """Of the whole call over plain C's, by the warm medians. A problem that is `too_small` has none."""
-        return None if self.too_small else self._ratio(measurement, "median_seconds")
+        c = self._plain_c()
+        if c is None or self.too_small or not _is_comparable(measurement):
+            return None
+        return _ratio(c.median_seconds, measurement.median_seconds)
 
     def kernel_speedup(self, measurement: Measurement) -> float | None:
         """Of the computation alone, by the device's own clock, over plain C's loops as timed inside C."""
-        return self._ratio(measurement, "kernel_seconds")
+        c = self._plain_c()
+        if c is None or not _is_comparable(measurement):
+            return None
+        return _ratio(c.kernel_seconds, measurement.kernel_seconds)
 
     def to_json(self) -> str:
-        devices = [
-            asdict(each)
-            | {"median_seconds": each.median_seconds, "speedup_over_c": self.speedup(each)}
-            | {"kernel_speedup_over_c": self.kernel_speedup(each)}
-            for each in [*self.ranked, *self._simulated()]
-        ]
-        report = {"job": self.title, "reference": self.reference, "too_small": self.too_small}
-        return json.dumps({**report, "devices": devices, "not_run": self.absent}, indent=2)
+        report = {
+            "job": self.title,
+            "reference": self.reference,
+            "too_small": self.too_small,
+            "devices": [self._figures(each) for each in [*self.ranked, *self._simulated()]],
+            "not_run": self.absent,
+        }
+        return json.dumps(report, indent=2)
 
     def plot(self, figure: Any = None) -> Any:
         """Draws the warm times on a Matplotlib figure, with projections hatched, and returns it."""
         figure = figure or new_figure(width=8)
         axes = figure.subplots()
         for each in self.ranked:
-            median, speedup = each.median_seconds, self.speedup(each)
-            spread = [[median - min(each.warm_seconds)], [max(each.warm_seconds) - median]]
-            bars = axes.barh(
-                f"{each.device}, whole call", median, xerr=spread, color="C0" if each.correct else "C3"
-            )
-            remark = f", {_times(speedup)} plain C" if speedup else "" if each.correct else ", WRONG"
-            axes.bar_label(bars, [duration(median) + remark], padding=4)
-            if each.kernel_seconds and each.correct:
-                bars = axes.barh(f"{each.device}, kernel", each.kernel_seconds, color="C9")
-                axes.bar_label(bars, [duration(each.kernel_seconds)], padding=4)
+            _draw_measured(axes, each, self.speedup(each))
         for each in self._simulated():
             if each.projected_seconds and each.correct:
-                label = f"{each.device} (simulated)"
-                bars = axes.barh(label, each.projected_seconds, color="white", edgecolor="grey", hatch="//")
-                axes.bar_label(bars, [f"{_projection(each)}, projected"], padding=4)
+                _draw_projected(axes, each, each.projected_seconds)
         axes.set(title=self.title, xlabel="seconds: median and range of the warm runs", xscale="log")
         shortest, longest = axes.get_xlim()
         axes.set_xlim(shortest / 2, longest * max(3, (longest / shortest) ** 0.5))  # room for the labels
@@ -105,11 +99,13 @@ class Comparison:
     def _plain_c(self) -> Measurement | None:
         return next((each for each in self.measurements if each.device == "c"), None)
 
-    def _ratio(self, measurement: Measurement, figure: str) -> float | None:
-        baseline, own = getattr(self._plain_c(), figure, None), getattr(measurement, figure)
-        return (
-            baseline / own if baseline and own and measurement.correct and not measurement.simulated else None
-        )
+    def _figures(self, measurement: Measurement) -> dict[str, Any]:
+        return {
+            **asdict(measurement),
+            "median_seconds": measurement.median_seconds,
+            "speedup_over_c": self.speedup(measurement),
+            "kernel_speedup_over_c": self.kernel_speedup(measurement),
+        }
 
     def _simulated(self) -> list[Measurement]:
         return [measurement for measurement in self.measurements if measurement.simulated]
@@ -129,7 +125,7 @@ class Comparison:
                 *map(_time, (each.setup_seconds, each.first_seconds, each.median_seconds)),
                 f"{duration(min(warm))} to {duration(max(warm))} ({len(warm)})",
                 *map(_time, (each.kernel_seconds, each.transfer_seconds)),
-                *map(_times, (self.kernel_speedup(each), self.speedup(each))),
+                *map(_factor, (self.kernel_speedup(each), self.speedup(each))),
             )
         return table
 
@@ -146,6 +142,37 @@ class Comparison:
         return table
 
 
+def _is_comparable(measurement: Measurement) -> bool:
+    return measurement.correct and not measurement.simulated
+
+
+def _ratio(baseline_seconds: float | None, seconds: float | None) -> float | None:
+    return baseline_seconds / seconds if baseline_seconds and seconds else None
+
+
+def _draw_measured(axes: Any, measurement: Measurement, speedup: float | None) -> None:
+    """A bar for the whole call, with the range of its runs, and one for the kernel."""
+    median, runs = measurement.median_seconds, measurement.warm_seconds
+    label = duration(median)
+    if speedup:
+        label += f", {_factor(speedup)} plain C"
+    elif not measurement.correct:
+        label += ", WRONG"
+    spread = [[median - min(runs)], [max(runs) - median]]
+    colour = "C0" if measurement.correct else "C3"
+    bars = axes.barh(f"{measurement.device}, whole call", median, xerr=spread, color=colour)
+    axes.bar_label(bars, [label], padding=4)
+    if measurement.kernel_seconds and measurement.correct:
+        bars = axes.barh(f"{measurement.device}, kernel", measurement.kernel_seconds, color="C9")
+        axes.bar_label(bars, [duration(measurement.kernel_seconds)], padding=4)
+
+
+def _draw_projected(axes: Any, measurement: Measurement, seconds: float) -> None:
+    name = f"{measurement.device} (simulated)"
+    bars = axes.barh(name, seconds, color="white", edgecolor="grey", hatch="//")
+    axes.bar_label(bars, [f"{_projection(measurement)}, projected"], padding=4)
+
+
 def _verdict(measurement: Measurement) -> str:
     return "exact" if measurement.correct else "WRONG"
 
@@ -154,8 +181,10 @@ def _time(seconds: float | None) -> str:
     return duration(seconds) if seconds else "-"
 
 
-def _times(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+def _factor(ratio: float | None) -> str:
+    if ratio is None:
+        return "-"
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
 
 
 def _projection(measurement: Measurement) -> str:

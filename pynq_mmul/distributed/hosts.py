@@ -42,6 +42,10 @@ class Hosts:
     def make_progress(self) -> None:
         """Lets the program's own pending messages advance, while this process waits for its board."""
 
+    def from_first(self, value: Any) -> Any:
+        """The `value` of rank 0."""
+        return self.allgather(value)[0]
+
     @contextmanager
     def raising_on_all(self) -> Iterator[None]:
         """For a block that does not communicate. If it raises in any process, it does so in all."""

@@ -14,7 +14,9 @@ def csv_blocks(matrix: np.ndarray) -> Iterator[bytes]:
         return
     rows = max(1, BLOCK_CELLS // matrix.shape[1])
     for start in range(0, len(matrix), rows):
-        block, text = matrix[start : start + rows], io.BytesIO()
-        # Python's integers are quicker to format than NumPy's.
-        np.savetxt(text, block if block.dtype.kind == "f" else block.astype(object), "%s", ",")
+        block = matrix[start : start + rows]
+        if block.dtype.kind != "f":
+            block = block.astype(object)  # Python's integers are quicker to format than NumPy's
+        text = io.BytesIO()
+        np.savetxt(text, block, fmt="%s", delimiter=",")
         yield text.getvalue()

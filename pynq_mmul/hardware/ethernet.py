@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from ..errors import DeviceError
 from ..support.paths import RTL
-from .boards import Board
+from .boards import KR260, Board
 from .clocks import xdc_pin
-from .sources import Sources, read_sources
+from .sources import Sources, packages_first, read_sources
 
 ETHERNET_TOP = "mmul_ethernet"
 LINKS = (0, 1)
@@ -28,6 +28,8 @@ WORD_CROSSING_NS = 8.0
 
 @dataclass(frozen=True)
 class ExternalPort:
+    """A port of `mmul_ethernet` that goes to pins of the chip."""
+
     name: str
     direction: str  # "I", "O" or "IO", as create_bd_port takes it
     pins: tuple[str, ...]  # package pins, from bit 0 up
@@ -45,7 +47,9 @@ def external_ports(board: Board) -> list[ExternalPort]:
 
 
 def _direction(port: str) -> str:
-    return "IO" if "_mdio" in port else "I" if port == "ref_clk" or "_rx" in port else "O"
+    if "_mdio" in port:
+        return "IO"
+    return "I" if port == "ref_clk" or "_rx" in port else "O"
 
 
 def ethernet_sources() -> Sources:
@@ -57,11 +61,11 @@ def ethernet_sources() -> Sources:
             f"the Ethernet MAC is generated with LiteEth, which cannot be imported ({error}); "
             "install it with: pip install 'pynq-mmul[ethernet]'"
         ) from error
-    paths = sorted((RTL / "ethernet").glob("*.sv"), key=lambda path: (not path.stem.endswith("_pkg"), path))
+    paths = packages_first(sorted((RTL / "ethernet").glob("*.sv")))
     return read_sources(paths) | liteeth_cores.generate()
 
 
-def ethernet_constraints(board: Board) -> str:
+def ethernet_constraints(board: Board = KR260) -> str:
     """The text of an XDC file. It names cells inside the block, so use it in implementation only."""
     sections = [
         _pin_constraints(board),
@@ -87,7 +91,9 @@ def _drive(port: ExternalPort) -> str:
         return ""
     if "_tx" in port.name:
         return " SLEW FAST DRIVE 12"
-    return " SLEW SLOW DRIVE 4" + " PULLTYPE PULLUP" * (port.direction == "IO")
+    if port.direction == "IO":
+        return " SLEW SLOW DRIVE 4 PULLTYPE PULLUP"
+    return " SLEW SLOW DRIVE 4"
 
 
 def _clock_constraints() -> list[str]:

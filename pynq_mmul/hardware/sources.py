@@ -21,8 +21,8 @@ HLS_TEST_BENCH = ("testbench.cpp", "testbench.h")  # how the names of its files 
 def rtl_sources(config: Config, *folders: str) -> Sources:
     """The generated package, then the modules in the named folders of rtl/."""
     paths = [path for folder in folders for path in sorted((RTL / folder).glob("*.sv"))]
-    paths.sort(key=lambda path: not path.stem.endswith("_pkg"))
-    sources, constants = read_sources(paths), codegen.constants(config)
+    sources = read_sources(packages_first(paths))
+    constants = codegen.constants(config)
     for name in sources:
         if name.endswith("_pkg.sv"):  # Yosys lets no package refer to another
             sources[name] = re.sub(r"mmul_pkg::(\w+)", lambda found: str(constants[found[1]]), sources[name])
@@ -50,6 +50,11 @@ def hls_sources(config: Config) -> Sources:
     absent = tuple(engine.name for engine in ENGINES if not engine.is_in(config.engines))
     paths = sorted([*HLS.glob("*.h"), *HLS.glob("*.cpp")])
     return generated | read_sources([path for path in paths if not path.name.startswith(absent)])
+
+
+def packages_first(paths: list[Path]) -> list[Path]:
+    """A SystemVerilog package must be compiled before the modules that use it."""
+    return sorted(paths, key=lambda path: not path.stem.endswith("_pkg"))
 
 
 def read_sources(paths: list[Path]) -> Sources:

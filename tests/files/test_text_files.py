@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from pynq_mmul.cli.matrix_files import read_matrix
 from pynq_mmul.files import reader as text_reader
-from pynq_mmul.files.layout import Layout
+from pynq_mmul.files.dialect import Dialect
 from pynq_mmul.files.numbers import parse_plain_rows, parse_row
 from pynq_mmul.files.reader import read_text
 
@@ -252,15 +252,15 @@ def test_agrees_with_the_csv_module_wherever_blocks_end(rows, separator, quoting
         min_size=1,
         max_size=2,
     ),
-    st.sampled_from([Layout(",", width=2), Layout(" ", width=2), Layout(";", 1, 2, 0, False, True, ".")]),
+    st.sampled_from([Dialect(",", width=2), Dialect(" ", width=2), Dialect(";", 1, 2, 0, False, True, ".")]),
 )
-def test_the_quick_parsers_accept_only_what_the_careful_one_does(rows, layout):
-    lines = [layout.separator.join(row) for row in rows]
+def test_the_quick_parsers_accept_only_what_the_careful_one_does(rows, dialect):
+    lines = [dialect.separator.join(row) for row in rows]
     if (
-        any(line.strip(layout.separator + ' "') for line in lines)
-        and (quick := parse_plain_rows(lines, layout)) is not None
+        any(line.strip(dialect.separator + ' "') for line in lines)
+        and (quick := parse_plain_rows(lines, dialect)) is not None
     ):
-        assert quick.tolist() == [parse_row(line, layout) for line in lines]
+        assert quick.tolist() == [parse_row(line, dialect) for line in lines]
 
 
 def test_memory_stays_near_one_byte_a_value(tmp_path):

@@ -20,7 +20,7 @@ from ...errors import DeviceError, describe
 from ...files.replace import replacing
 from ...files.writer import csv_blocks
 from ...mpi import MPI
-from ...mpi.hosts import private_hosts
+from ...mpi.hosts import MpiHosts, private_hosts
 from ...support.arguments import require_memory
 from ...support.progress import say
 from ..main import exit_status
@@ -31,32 +31,45 @@ GRACE_SECONDS = 3.0  # for the other ranks to fail too, before one that has fail
 OUTPUT_SECONDS = 0.2  # mpiexec drops what it has not yet read when a job aborts
 _MAY_DIFFER = ("run", "device", "config")  # from rank to rank
 
+RankCommand = Callable[[Hosts, argparse.Namespace], int]  # one rank's part, which returns an exit status
 
-def run_on_ranks(command: Callable[[Hosts, argparse.Namespace], int], args: argparse.Namespace) -> int:
+
+def run_on_ranks(command: RankCommand, args: argparse.Namespace) -> int:
     """Rank 0 returns the command's status, or raises any rank's error. mpiexec merges the ranks' statuses."""
     world = MPI.COMM_WORLD
+    _require_same_mpi(world)
+    with private_hosts(world) as hosts, private_hosts(world) as at_end:
+        try:
+            with at_end.raising_on_all():
+                status = _run_or_abort(command, hosts, at_end, args)
+        except Exception:
+            if world.rank == 0:
+                raise
+    return status if world.rank == 0 else 0
+
+
+def _require_same_mpi(world: MPI.Intracomm) -> None:
     if world.size != launched_ranks():
         raise DeviceError(
             f"mpiexec started {launched_ranks()} ranks, but mpi4py sees {world.size}; "
             "use the mpiexec of the MPI library that mpi4py loads"
         )
-    status = 0
-    with (
-        private_hosts(world) as hosts,
-        private_hosts(world) as at_end,
-        suppress(Exception if world.rank else ()),  # type: ignore[arg-type]
-        at_end.raising_on_all(),
-    ):
-        try:
-            with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere if world.rank else sys.stderr):
-                hosts.require_same(**{k: v for k, v in vars(args).items() if k not in _MAY_DIFFER})
-                status = command(hosts, args)
-        except BaseException as error:
-            if not (isinstance(error, Exception) and at_end.barrier(GRACE_SECONDS)):
-                _abort(error)
-            raise
-        at_end.barrier()
-    return 0 if world.rank else status
+
+
+def _run_or_abort(command: RankCommand, hosts: MpiHosts, at_end: MpiHosts, args: argparse.Namespace) -> int:
+    """Every rank comes to `at_end`'s barrier, failed or not. One that fails alone aborts the job."""
+    try:
+        with open(os.devnull, "w") as nowhere, redirect_stderr(sys.stderr if hosts.rank == 0 else nowhere):
+            hosts.require_same(
+                **{name: value for name, value in vars(args).items() if name not in _MAY_DIFFER}
+            )
+            status = command(hosts, args)
+    except BaseException as error:
+        if not (isinstance(error, Exception) and at_end.barrier(GRACE_SECONDS)):
+            _abort(error)
+        raise
+    at_end.barrier()
+    return status
 
 
 @contextmanager
@@ -76,17 +89,20 @@ def own_rows(hosts: Hosts, count: int) -> slice:
 
 def scatter(hosts: Hosts, whole: np.ndarray | None) -> np.ndarray:
     """Each rank's share of the rows of rank 0's array."""
-    shape, dtype = hosts.allgather(None if whole is None else (whole.shape, whole.dtype))[0]
+    shape, dtype = hosts.from_first(None if whole is None else (whole.shape, whole.dtype))
     rows = own_rows(hosts, shape[0])
+    slab_shape = (rows.stop - rows.start, *shape[1:])
     with hosts.raising_on_all():
-        require_memory((rows.stop - rows.start, *shape[1:]), dtype.itemsize, "a slab")
-        own = np.empty((rows.stop - rows.start, *shape[1:]), dtype)
+        require_memory(slab_shape, dtype.itemsize, "a slab")
+        own = np.empty(slab_shape, dtype)
     if whole is None:
-        hosts.transfer([], [(0, own)])
+        hosts.transfer(sends=[], receives=[(0, own)])
         return own
     own[...] = _read_rows(whole, rows)
     for rank in range(1, hosts.size):
-        hosts.transfer([(rank, _read_rows(whole, share_of(shape[0], rank, hosts.size)))], [])
+        slab = _read_rows(whole, share_of(shape[0], rank, hosts.size))
+        hosts.transfer(sends=[(rank, slab)], receives=[])
+        del slab  # so that only one is in memory
     return own
 
 
@@ -95,19 +111,18 @@ def write_rows(hosts: Hosts, own: np.ndarray, path: str | None) -> None:
     shape = sum(hosts.allgather(len(own))), *own.shape[1:]
     slabs = hosts.gather(own)
     if hosts.rank:
-        list(slabs)
+        list(slabs)  # which sends this rank's
     elif path is None or path in STANDARD_OUTPUT:
         sys.stdout.writelines(block.decode() for slab in slabs for block in _as_csv(slab))
         sys.stdout.flush()
+    elif is_npy(path):
+        header = np.lib.format.header_data_from_array_1_0(own) | {"shape": shape, "fortran_order": False}
+        with replacing(path) as stream:
+            np.lib.format.write_array_header_1_0(stream, header)
+            stream.writelines(np.ascontiguousarray(slab).data for slab in slabs)
     else:
         with replacing(path) as stream:
-            if is_npy(path):
-                header = np.lib.format.header_data_from_array_1_0(own)
-                np.lib.format.write_array_header_1_0(
-                    stream, header | {"shape": shape, "fortran_order": False}
-                )
-            for slab in slabs:
-                stream.writelines([np.ascontiguousarray(slab).data] if is_npy(path) else _as_csv(slab))
+            stream.writelines(block for slab in slabs for block in _as_csv(slab))
 
 
 def mapped(path: str) -> np.ndarray | None:

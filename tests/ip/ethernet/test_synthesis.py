@@ -104,3 +104,8 @@ def test_a_missing_extra_is_named():
         "from pynq_mmul.hardware.ethernet import *; ethernet_sources()"
     )
     assert re.search(r"DeviceError: .*pip install 'pynq-mmul\[ethernet\]'", done.stderr)
+
+
+def test_the_constraints_are_the_kr260s_by_default():
+    assert ethernet_constraints() == ethernet_constraints(KR260)
+    assert "PACKAGE_PIN C3 " in ethernet_constraints()

@@ -11,10 +11,6 @@ from pynq_mmul.poisson.conduction.regions import connected_regions
 from .conduction_cases import Equations, random_problem
 
 
-def plate_arguments(example):
-    return {"shape": example.u.shape} | {name: getattr(example, name) for name in ("h", "fixed", "k", "loss")}
-
-
 def assert_right(solution, exact, tol):
     assert solution.converged
     assert np.abs(solution.u - exact).max() <= solution.error <= tol
@@ -52,8 +48,8 @@ def test_an_error_that_the_v_cycle_cannot_see_is_still_removed(host, between):
 @pytest.mark.parametrize("name, most_steps", [("microstrip", 11), ("cavity", 10), ("circuit_board", 70)])
 def test_the_examples_take_few_steps_and_fewer_from_a_good_guess(host, name, most_steps):
     example = getattr(examples, name)(130)
-    plate = host.poisson(**plate_arguments(example))
-    exact = Equations(**plate_arguments(example)).solve(example.u, example.f)
+    plate = host.poisson(example.u.shape, **example.geometry)
+    exact = Equations(example.u.shape, **example.geometry).solve(example.u, example.f)
     cold = plate.solve(example.u, example.f)
     assert_right(cold, exact, 1e-6 * np.abs(exact).max())
     assert cold.iterations <= 4 * most_steps and len(cold.history) == cold.iterations // 4

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...devices.poisson.conductor import Conductor, Scaled
-from ...hardware.jobs.conduction import MIN_VALUE_LOG2
+from ...hardware.conduction import MIN_VALUE_LOG2
 from .geometry import MIN_CONDUCTANCE, Geometry
 
 ROUNDING = 2.0**-24

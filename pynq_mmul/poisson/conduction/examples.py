@@ -1,6 +1,7 @@
 """Conduction problems from engineering, for the benchmark, the notebook and the tests."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,11 @@ class Example:
     k: np.ndarray
     fixed: np.ndarray | None = None
     loss: np.ndarray | float | None = None
+
+    @property
+    def geometry(self) -> dict[str, Any]:
+        """The arguments that `dev.poisson` and `dev.jacobi` share."""
+        return {"h": self.h, "fixed": self.fixed, "k": self.k, "loss": self.loss}
 
 
 def microstrip(side: int) -> Example:

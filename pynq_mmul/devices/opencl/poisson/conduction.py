@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from ....errors import DeviceError
-from ....hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
+from ....hardware.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
 from ...poisson.conductor import TOTALS, Conductor, Scaled, Smoother, Stencil, Totals
 from ..discovery import describe
 from ..runtime import FLAGS, Runtime, kernel_of, round_up

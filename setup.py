@@ -38,7 +38,7 @@ REQUIRED = [
     f"ipython; {HAS_PYNQ}",
 ]
 # Later releases of onnx and of the hub's client need a newer typing_extensions than a Kria's.
-ONNX = ["onnx>=1.17", "onnxruntime>=1.20", f"onnx<1.18; {ON_KRIA}"]
+ONNX = ["onnx>=1.17", "onnxruntime>=1.20", "pillow", f"onnx<1.18; {ON_KRIA}"]
 PRETRAINED = ["huggingface-hub", "safetensors", f"huggingface-hub<1; {ON_KRIA}"]
 EXTRAS = {
     # Later releases need a newer typing_extensions than a Kria's. That pytools warns without siphash24.

@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from .api import matmul, open
     from .distributed.ring import cluster
     from .overlay import MMulOverlay
+    from .quantization.quantizer import quantize
 
-__all__ = ["DeviceError", "MMulOverlay", "cluster", "matmul", "open"]
+__all__ = ["DeviceError", "MMulOverlay", "cluster", "matmul", "open", "quantize"]
 
 # Loaded on first use: pynq alone takes a second to import.
 _MODULE_OF = {
@@ -18,6 +19,7 @@ _MODULE_OF = {
     "matmul": ".api",
     "MMulOverlay": ".overlay",
     "cluster": ".distributed.ring",
+    "quantize": ".quantization.quantizer",
 }
 
 

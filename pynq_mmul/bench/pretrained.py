@@ -1,7 +1,7 @@
 """Real networks from Hugging Face, and real photographs to give them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,19 @@ from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 from sklearn.datasets import load_sample_image
 
+from ..quantization import quantizer
 from ..support.cache import cached_build
-from .onnx_builder import Calibration, GraphBuilder
+from . import timm_networks
+from .onnx_builder import Calibration
+from .timm_networks import IMAGE_SIZE
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
-IMAGE_SIZE = 224
+CLASSIFIERS = {
+    "ResNet-18": ("timm/resnet18.a1_in1k", timm_networks.float_resnet),
+    "ResNet-50": ("timm/resnet50.a1_in1k", timm_networks.float_resnet),
+    "MobileNetV2": ("timm/mobilenetv2_100.ra_in1k", timm_networks.float_mobilenet),
+    "EfficientNet-B0": ("timm/efficientnet_b0.ra_in1k", timm_networks.float_efficientnet),
+}
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 CALIBRATION_CROPS = 6  # of each photograph
 
@@ -53,56 +61,49 @@ def minilm() -> tuple[Path, Path]:
     return model, tokenizer
 
 
-def resnet(depth: int) -> Path:
-    """The file of timm's ResNet-18 or ResNet-50, quantised by onnxruntime on crops of the photographs."""
-    weights = Path(hf_hub_download(f"timm/resnet{depth}.a1_in1k", "model.safetensors"))
-    product = f"resnet{depth}.onnx"
+def float_classifier(name: str) -> Path:
+    """The float ONNX file of one of `CLASSIFIERS`. Its input `x` is as `as_input` gives it."""
+    repository, write_graph = CLASSIFIERS[name]
+    weights = Path(hf_hub_download(repository, "model.safetensors"))
 
     def build(folder: Path) -> None:
-        onnx.save(float_resnet(load_file(weights)), folder / "built.onnx")
+        onnx.save(write_graph(load_file(weights)), folder / "float.onnx")
+
+    return cached_build(f"exporting {name}", "float.onnx", [Path(timm_networks.__file__), weights], build)
+
+
+def classifier(name: str) -> Path:
+    """The same after `pm.quantize`, on crops of the photographs. Its input `x` is a frame of bytes."""
+    source = float_classifier(name)
+
+    def build(folder: Path) -> None:
+        quantizer.quantize(source, crops(), folder / "int8.onnx", IMAGENET_MEAN, IMAGENET_STD)
+
+    code = [Path(__file__), *sorted(Path(quantizer.__file__).parent.glob("*.py"))]
+    return cached_build(f"quantising {name}", "int8.onnx", [source, *code, onnxruntime.__version__], build)
+
+
+def resnet(depth: int) -> Path:
+    """The file of ResNet-18 or ResNet-50 as onnxruntime's quantiser writes it, with a float input."""
+    source, product = float_classifier(f"ResNet-{depth}"), f"resnet{depth}.onnx"
+
+    def build(folder: Path) -> None:
         quantization.quant_pre_process(
-            folder / "built.onnx", folder / "float.onnx", skip_optimization=True, skip_symbolic_shape=True
+            source, folder / "float.onnx", skip_optimization=True, skip_symbolic_shape=True
         )
         quantization.quantize_static(
-            folder / "float.onnx", folder / product, Calibration(_crops()), per_channel=True
+            folder / "float.onnx", folder / product, Calibration(map(as_input, crops())), per_channel=True
         )
 
-    inputs = [Path(__file__), weights, onnxruntime.__version__]
+    inputs = [Path(__file__), source, onnxruntime.__version__]
     return cached_build(f"quantising ResNet-{depth}", product, inputs, build)
 
 
-def float_resnet(weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """The graph that PyTorch would export, with each batch normalisation folded into its convolution."""
-    graph = GraphBuilder()
-
-    def convolve(x: str, name: str, norm: str, stride: int = 1) -> str:
-        kernel = weights[f"{name}.weight"]
-        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + np.float32(1e-5))
-        bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * gain
-        window = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4}
-        return graph.add("Conv", x, kernel * gain[:, None, None, None], bias, name=name, **window)
-
-    x = graph.add("Relu", convolve("x", "conv1", "bn1", 2))
-    x = graph.add("MaxPool", x, name="maxpool", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for block in sorted({key.split(".conv")[0] for key in weights if ".conv" in key}):
-        count = 3 if f"{block}.conv3.weight" in weights else 2
-        stride = 2 if block.endswith(".0") and block != "layer1.0" else 1
-        y = shortcut = x
-        if f"{block}.downsample.0.weight" in weights:
-            shortcut = convolve(x, f"{block}.downsample.0", f"{block}.downsample.1", stride)
-        for at in range(1, count + 1):
-            y = convolve(y, f"{block}.conv{at}", f"{block}.bn{at}", stride if at == count - 1 else 1)
-            y = graph.add("Relu", graph.add("Add", y, shortcut, name=f"{block}.add") if at == count else y)
-        x = y
-    x = graph.add("Flatten", graph.add("GlobalAveragePool", x, name="pool"), name="flatten")
-    graph.add("Gemm", x, weights["fc.weight"], weights["fc.bias"], name="fc", transB=1)
-    return graph.model(["batch", 3, IMAGE_SIZE, IMAGE_SIZE])
-
-
-def _crops() -> Iterable[np.ndarray]:
+def crops() -> Iterator[Image.Image]:
+    """Square parts of the photographs, which stand in for a larger collection."""
     rng = np.random.default_rng(0)
     for photo in photographs().values():
         for _ in range(CALIBRATION_CROPS):
             side = rng.uniform(0.5, 1) * min(photo.size)
             left, top = (rng.uniform(0, size - side) for size in photo.size)
-            yield as_input(photo.crop((left, top, left + side, top + side)))
+            yield photo.crop((left, top, left + side, top + side))

@@ -15,7 +15,8 @@ from ..support.progress import say
 # Each is a module here with `add_arguments(parser)` and `run(args) -> int`. Only the chosen one is imported.
 COMMANDS = {
     "matmul": "multiply two 8-bit matrices: RES = A*B/256",
-    "run": "run a quantised ONNX model",
+    "quantize": "make an 8-bit ONNX model of a float one, from some photographs",
+    "run": "run a quantised ONNX model on photographs or arrays",
     "jacobi": "solve a Poisson problem by Jacobi sweeps",
     "compare": "run one job on every device, and compare the times",
     "bench": "measure the library beside its peers",

@@ -1,0 +1,143 @@
+"""Finds and reads photographs, and fits them to a model's input in the way that the model records."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from .replace import naming_errors
+
+Photograph = str | os.PathLike[str] | Image.Image | np.ndarray
+
+FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
+# Pillow may not read the last three. They are listed so that a folder's are named, not passed over.
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
+    *(".heic", ".heif", ".avif"),
+)
+FITS = ("crop", "letterbox", "stretch")
+RECORD_KEY, RECORD_VERSION = "pynq_mmul.photographs", 1
+# These belong to version 1 of the record, so changing one needs a new version.
+RESAMPLING = 3  # bicubic, whose name differs between Pillow's releases
+LETTERBOX_GREY = (114, 114, 114)
+BEHIND_ALPHA = "white"
+JPEG_MARGIN = 2  # a large JPEG is decoded at a fraction of its size, but at no less than twice the input's
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How a photograph of any shape becomes an input of `height` by `width` pixels."""
+
+    fit: str
+    height: int
+    width: int
+
+    def __post_init__(self) -> None:
+        if self.fit not in FITS:
+            raise ValueError(f"the fit must be crop, letterbox or stretch, not {self.fit!r}")
+
+    def apply(self, photograph: Photograph) -> np.ndarray:
+        """The RGB bytes of a file, a Pillow image or a camera's frame, as (height, width, 3)."""
+        if isinstance(photograph, np.ndarray):
+            _require_frame(photograph)
+            if photograph.shape == (self.height, self.width, 3):
+                return photograph
+            image = _upright_rgb(Image.fromarray(photograph))
+        elif isinstance(photograph, Image.Image):
+            image = _upright_rgb(photograph)
+        else:
+            image = _read(os.fspath(photograph), JPEG_MARGIN * max(self.height, self.width))
+        return np.array(self._resize(image))
+
+    def to_metadata(self) -> dict[str, str]:
+        """The entry for an ONNX model's metadata. It leaves out the size, which the model's input gives."""
+        return {RECORD_KEY: json.dumps({"version": RECORD_VERSION, "fit": self.fit})}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], height: int, width: int) -> "Fitting":
+        """A model with no record, as from another tool, crops."""
+        if RECORD_KEY not in metadata:
+            return cls("crop", height, width)
+        try:
+            record = json.loads(metadata[RECORD_KEY])
+            if record["version"] == RECORD_VERSION:
+                return cls(record["fit"], height, width)
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"the model's metadata {RECORD_KEY!r} is damaged; quantise it again") from None
+        raise ValueError(
+            f"the model records how to fit photographs in version {record['version']}, "
+            f"and this release reads version {RECORD_VERSION}; upgrade pynq-mmul"
+        )
+
+    def _resize(self, image: Image.Image) -> Image.Image:
+        size = self.width, self.height
+        if self.fit == "crop":
+            return ImageOps.fit(image, size, RESAMPLING)
+        if self.fit == "stretch":
+            return image.resize(size, RESAMPLING)
+        # ImageOps.pad fails where the short side would round to nothing.
+        scale = min(self.width / image.width, self.height / image.height)
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        boxed = Image.new("RGB", size, LETTERBOX_GREY)
+        corner = (self.width - width) // 2, (self.height - height) // 2
+        boxed.paste(image.resize((width, height), RESAMPLING), corner)
+        return boxed
+
+
+def is_photograph(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(SUFFIXES)
+
+
+def expand_folders(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[str]:
+    """The paths, with each folder replaced by its files of these kinds, at any depth and sorted by name."""
+    files = []
+    for path in map(str, paths):
+        if not os.path.isdir(path):
+            files.append(path)
+        elif found := sorted(str(file) for file in Path(path).rglob("*") if _is_wanted(file, path, suffixes)):
+            files += found
+        else:
+            raise ValueError(f"{path}: the folder holds no photographs, such as .jpg or .png files")
+    return files
+
+
+def _is_wanted(file: Path, folder: str, suffixes: tuple[str, ...]) -> bool:
+    """Hidden files are left out: macOS and Jupyter keep their own beside a user's, under the same suffix."""
+    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+    return file.name.lower().endswith(suffixes) and not hidden and not file.is_dir()
+
+
+def _require_frame(frame: np.ndarray) -> None:
+    shaped = frame.ndim == 2 or (frame.ndim == 3 and frame.shape[2] in (3, 4))
+    if frame.dtype != np.uint8 or not shaped or not frame.size:
+        raise ValueError(
+            f"a frame must be uint8 of shape (height, width, 3), not {frame.dtype} {frame.shape}"
+        )
+
+
+def _read(path: str, least_side: int) -> Image.Image:
+    with naming_errors(path), open(path, "rb") as stream:
+        try:
+            image = Image.open(stream, formats=FORMATS)
+            image.draft(None, (least_side, least_side))
+            return _upright_rgb(image)
+        except UnidentifiedImageError:
+            raise ValueError(f"{path}: not a photograph that can be read; save it as JPEG or PNG") from None
+        except Exception as error:  # Pillow raises a dozen kinds for a damaged file
+            raise ValueError(f"{path}: cannot read the photograph: {error}") from None
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    """The picture as a viewer shows it."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "F":
+        raise ValueError("its pixels are floats, which have no set range; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
+    if "transparency" in image.info or image.mode.endswith(("A", "a")) or image.mode == "P":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, BEHIND_ALPHA), image.convert("RGBA"))
+    return image.convert("RGB")

@@ -100,4 +100,7 @@ class MMulOverlay(Accelerator, pynq.Overlay):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         if self.backend.platform.loaded_bitfile() != self.bitfile_name:
             raise DeviceError(f"{name} cannot be reached: this overlay is not in the FPGA")
+        if self.backend.platform.clock_has_changed():
+            with self._lock.held():
+                self.backend.runner.reset()
         return getattr(self._ip_map, name)

@@ -15,7 +15,7 @@ LONGEST_EXACT_K = 32768
 STACK_BATCH = 16  # a call takes a stack's matrices up to this many times `max_stacked_bytes`
 
 
-@dataclass
+@dataclass(init=False)  # every call makes one, and the class's own values cost it nothing
 class Meter:
     """What a device counts during one operation. None stands for a figure that it cannot give."""
 
@@ -41,6 +41,7 @@ class Backend(ABC):
     simulated = False
     clock_mhz: float | None = None
     load_seconds = 0.0  # bitstream load or kernel build, including any that happens on first use
+    waited_seconds = 0.0  # so far, in waiting for the device or simulating it, apart from `load_seconds`
     max_stacked_bytes = 1 << 16  # of one product's operands and result; a larger one goes alone
     times_tiny_products = False  # whether to clock even tiny kernels precisely, which slows their calls
     meter: Meter

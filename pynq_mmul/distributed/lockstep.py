@@ -68,7 +68,7 @@ class LockstepGroup(Group):
         with self._lock, ExitStack() as boards:
             if self.closed:
                 raise DeviceError("the ring is closed")
-            started = time.perf_counter()
+            started, waited = time.perf_counter(), self._simulating_seconds()
             with self.simulation.apart():
                 for device in self.devices:
                     boards.enter_context(device.operation())
@@ -79,10 +79,12 @@ class LockstepGroup(Group):
             # Jobs that use no link run one board after another here, and side by side on real boards.
             longest_alone = max(now - before for now, before in zip(self._cycles_alone(), alone, strict=True))
             has_clock = not uses_ip or self.devices[0].backend.clock_mhz is not None
+            seconds = time.perf_counter() - started
             self.last_run = Run(
                 self.description,
                 simulated=True,
-                seconds=time.perf_counter() - started,
+                seconds=seconds,
+                host_seconds=seconds - (self._simulating_seconds() - waited),
                 cycles=self.simulation.cycle - first_cycle + longest_alone if has_clock else None,
                 clock_mhz=self.clock_mhz,
                 starts=max(device.backend.meter.starts for device in self.devices),
@@ -134,6 +136,9 @@ class LockstepGroup(Group):
             self.closed = True
             for device in self.devices:
                 device.close()
+
+    def _simulating_seconds(self) -> float:
+        return self.simulation.running.seconds + sum(device.backend.waited_seconds for device in self.devices)
 
     def _cycles_alone(self) -> list[int]:
         return [(node.backend.runner.meter.cycles or 0) - node.cycles for node in self.nodes]

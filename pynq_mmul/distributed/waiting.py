@@ -35,6 +35,10 @@ def poll(condition: Callable[[], Any], seconds: float = math.inf) -> bool:
 
 def wait_for_program(node: Node, hosts: Hosts, task: str) -> None:
     """Waits for the program that `node` has started, and says for whom if that takes long."""
+    node.backend.platform.waiting.time(_wait_for_program, node, hosts, task)
+
+
+def _wait_for_program(node: Node, hosts: Hosts, task: str) -> None:
     runner = node.backend.runner
 
     def is_over() -> bool:

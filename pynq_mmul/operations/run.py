@@ -1,6 +1,6 @@
 """The record of one operation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..support.table import Table
 
@@ -11,7 +11,8 @@ class Run:
 
     device: str
     simulated: bool
-    seconds: float  # host wall time, without bitstream load or kernel build
+    seconds: float  # wall time, without bitstream load or kernel build
+    host_seconds: float = field(kw_only=True)  # all of that but waiting for the device, or simulating it
     cycles: int | None = None  # from each start by the host to the last byte in memory
     clock_mhz: float | None = None
     starts: int = 0  # how often the host had to start the fabric and wait for it
@@ -21,34 +22,40 @@ class Run:
 
     @property
     def projected_seconds(self) -> float | None:
-        """Cycles over the clock: a projection, never a board measurement."""
+        """Cycles over the clock: a projection of the fabric's time, never a board measurement."""
         if self.cycles is None or self.clock_mhz is None:
             return None
         return self.cycles / (self.clock_mhz * 1e6)
 
     def __str__(self) -> str:
-        text = f"{self.device}: {duration(self.seconds)} of host time"
+        text = f"{self.device}: {duration(self.seconds)}, with {duration(self.host_seconds)} of host time"
         if self.cycles is not None:
-            text += f", {self.cycles:,} {'simulated ' if self.simulated else ''}cycles"
+            text += f", {self.cycles:,} {self._cycles_label.lower()}"
         if self.simulated and self.projected_seconds is not None:
             text += f" (projected: {duration(self.projected_seconds)} at {self.clock_mhz:g} MHz)"
         return text
 
     def _repr_markdown_(self) -> str:
-        def shown(seconds: float | None) -> str | None:
-            return None if seconds is None else duration(seconds)
+        table = Table("", ["Last run on", self.device])
+        table.add("Time, with the simulator's" if self.simulated else "Time", duration(self.seconds))
+        table.add("Host time", duration(self.host_seconds))
+        if self.kernel_seconds is not None:
+            table.add("In kernels", duration(self.kernel_seconds))
+        if self.transfer_seconds is not None:
+            table.add("In transfers", duration(self.transfer_seconds))
+        if self.starts:
+            table.add("Starts by the host", self.starts)
+        if self.transfers:
+            table.add("Transfers", self.transfers)
+        if self.cycles:
+            table.add(self._cycles_label, f"{self.cycles:,}")
+        if self.projected_seconds is not None:
+            table.add(f"Projected at {self.clock_mhz:g} MHz", duration(self.projected_seconds))
+        return str(table)
 
-        rows = {
-            "Host time" + ", spent simulating" * self.simulated: duration(self.seconds),
-            "In kernels": shown(self.kernel_seconds),
-            "In transfers": shown(self.transfer_seconds),
-            "Starts by the host": self.starts,
-            "Transfers": self.transfers,
-            "Simulated cycles" if self.simulated else "Cycles": self.cycles and f"{self.cycles:,}",
-            f"Projected at {self.clock_mhz or 0:g} MHz": shown(self.projected_seconds),
-        }
-        cells = [[label, str(value)] for label, value in rows.items() if value]
-        return str(Table("", ["Last run on", self.device], cells))
+    @property
+    def _cycles_label(self) -> str:
+        return "Simulated cycles" if self.simulated else "Cycles"
 
 
 def duration(seconds: float) -> str:
@@ -56,6 +63,6 @@ def duration(seconds: float) -> str:
     if seconds >= 100:
         return f"{seconds:,.0f} s"
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
-        if seconds >= 0.9995 * size:
+        if seconds >= 0.9995 * size:  # what rounds to 1.00
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds * 1e6:.3g} us"

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..devices.fpga.platform import Platform
+from ..devices.fpga.platform import Platform, Registers
 from ..devices.fpga.pynq_api import parse_hwh, pynq
 from ..files.replace import draft_of
 from ..hardware.config import Config
+from ..support.stopwatch import Stopwatch
 from .fabric import Fabric
 from .faults import Fault
 from .hls_model import hls_library
@@ -41,6 +42,8 @@ class SimulatedKria(pynq.Device, Platform):
             library = hls_library(config) if form == "hls" else rtl_library(config)
             fabric = Fabric(library, private=form == "hls")
         self.fabric = fabric
+        self.waiting = Stopwatch()
+        self._board_mark = [0]
         self.memory = ContiguousMemory(fabric, CONTIGUOUS_BYTES)
         self.bitfile_name = self.timestamp = None
         self._loaded: str | None = None
@@ -96,8 +99,14 @@ class SimulatedKria(pynq.Device, Platform):
     def loaded_bitfile(self) -> str | None:
         return self._loaded
 
-    def running_clock_mhz(self, bitfile: Path) -> float | None:
+    def running_clock_mhz(self) -> float | None:
         return self.config.clock_mhz if self.form == "rtl" else None
+
+    def registers(self, address: int, size: int) -> Registers:
+        return _DirectRegisters(self, address)
+
+    def board_mark(self) -> list[int]:
+        return self._board_mark
 
     # What pynq asks of a device.
 
@@ -112,21 +121,43 @@ class SimulatedKria(pynq.Device, Platform):
         self.post_download(bitstream, parser, self.tag)
 
     def read_registers(self, address: int, length: int) -> bytes:
-        words = range(address, address + length, 4)
-        return b"".join([self.fabric.read(word).to_bytes(4, "little") for word in words])
+        return self.waiting.time(self._read_words, address, length)
 
     def write_registers(self, address: int, data: bytes) -> None:
-        for at in range(0, len(data), 4):
-            self.fabric.write(address + at, int.from_bytes(data[at : at + 4], "little"))
+        self.waiting.time(self._write_words, address, data)
 
     def allocate(self, shape: Any, dtype: Any, cacheable: bool = False, **_: Any) -> Any:
         return self.memory.allocate(self, shape, dtype, cacheable)
 
     def flush(self, bo: int, offset: int, ptr: int, size: int) -> None:
-        self.memory.flush(bo)
+        self.waiting.time(self.memory.flush, bo)
 
     def invalidate(self, bo: int, offset: int, ptr: int, size: int) -> None:
-        self.memory.invalidate(bo)
+        self.waiting.time(self.memory.invalidate, bo)
+
+    def _read_words(self, address: int, length: int) -> bytes:
+        words = range(address, address + length, 4)
+        return b"".join([self.fabric.read(word).to_bytes(4, "little") for word in words])
+
+    def _write_words(self, address: int, data: bytes) -> None:
+        for at in range(0, len(data), 4):
+            self.fabric.write(address + at, int.from_bytes(data[at : at + 4], "little"))
+
+
+class _DirectRegisters:
+    """Reaches the board as `pynq.MMIO` does, without the array in pure Python that it puts between.
+
+    That array costs several times as much as a whole access on a real board, where pynq does not use it.
+    """
+
+    def __init__(self, board: SimulatedKria, address: int) -> None:
+        self._board, self._address = board, address
+
+    def read(self, offset: int) -> int:
+        return int.from_bytes(self._board.read_registers(self._address + offset, 4), "little")
+
+    def write(self, offset: int, value: int) -> None:
+        self._board.write_registers(self._address + offset, value.to_bytes(4, "little"))
 
 
 def require_tools(form: str) -> None:

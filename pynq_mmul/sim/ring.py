@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from ..support.stopwatch import Stopwatch
 from .links import LinkedKria
 
 Port = tuple[int, int]  # a board's index and the port's
@@ -16,6 +17,7 @@ class SimulatedRing:
 
     def __init__(self, boards: list[LinkedKria]) -> None:
         self.boards, size = boards, len(boards)
+        self.running = Stopwatch()  # times `run`
         self._native = self.boards[0].native
         self._handle = self._native.ring_create()
         for board in self.boards:
@@ -77,7 +79,8 @@ class SimulatedRing:
         """Runs every board. It stops early once `watched` boards have no network job, and returns those."""
         mask = sum(1 << index for index in watched)
         for done in range(0, cycles, CYCLES_AT_ONCE):
-            busy = self._native.ring_run(self._handle, min(CYCLES_AT_ONCE, cycles - done), mask)
+            count = min(CYCLES_AT_ONCE, cycles - done)
+            busy = self.running.time(self._native.ring_run, self._handle, count, mask)
             if busy & mask != mask:
                 return [index for index in watched if not busy >> index & 1]
         return []

@@ -3,13 +3,17 @@
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 _locks: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def thread_lock() -> "threading.RLock":
+    """A re-entrant lock that is free in a forked child, unless the forking thread held it."""
     lock = threading.RLock()
     _locks.add(lock)
     return lock
@@ -23,6 +27,11 @@ class DeviceLock:
 
     def held(self) -> AbstractContextManager[Any]:
         return self._threads
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Holds the lock for one call. That is much quicker than a context manager written in Python."""
+        with self._threads:
+            return function(*arguments)
 
 
 def _free_locks_of_lost_threads() -> None:

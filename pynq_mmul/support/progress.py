@@ -1,21 +1,22 @@
 """Messages and progress bars on standard error. Bars show in terminals and notebooks, and never in a pipe."""
 
-import math
 import sys
 import threading
-import time
 from contextvars import ContextVar
+from time import monotonic
 from typing import Any
 
 from .interrupts import AlwaysCalled
 
 DELAY_SECONDS = 1.0  # shorter work shows no bar, and does not even import tqdm
 TICK_SECONDS = 0.5
+LONGEST_PLAIN_COUNT = 9_999  # a larger one is shown with k, M or G
 
 _current: ContextVar["Progress | None"] = ContextVar("progress", default=None)
 
 
 def say(text: str) -> None:
+    """Writes a line for the user, clear of any bar."""
     if task := _current.get():
         task.clear()
     sys.stderr.write(f"pynq-mmul: {text}\n")  # one write, so that the lines of MPI ranks stay whole
@@ -32,24 +33,28 @@ class Progress:
     """A context manager that shows a task's bar, with the time left if `total` is known.
 
     Of nested tasks only the outermost shows. With `ticking`, a thread keeps the bar's clock running
-    through steps that take long. That costs about 0.1 ms, and a task without it about 1 us.
+    through steps that take long. Starting that thread takes about 0.1 ms.
     """
 
+    # Most tasks end long before they would show, so all that only a bar needs starts as the class's.
+    _done: float = 0
+    _note = ""
+    _outer: "Progress | None" = None
+    _bar: Any = None
+    _ticker: "_Ticker | None" = None
+
     def __init__(self, task: str, total: float | None = None, unit: str = "", ticking: bool = False) -> None:
-        self._task, self._total, self._unit, self._ticking = task, total, unit, ticking
-        self._done: float = 0
-        self._note = ""
-        self._bar: Any = None
-        self._ticker: threading.Thread | None = None
-        self._outer: Progress | None = None
+        self._task = task
+        self._total = total
+        self._unit = unit
+        self._ticking = ticking
 
     def __enter__(self) -> "Progress":
         self._outer = _current.get()
-        self._due = time.monotonic() + DELAY_SECONDS
+        self._shows_at = monotonic() + DELAY_SECONDS
         _current.set(self)
         if self._ticking and not self._outer and _is_watched():
-            self._ended = threading.Event()
-            self._ticker = threading.Thread(target=self._tick, daemon=True)
+            self._ticker = _Ticker(self)
             self._ticker.start()
         return self
 
@@ -58,17 +63,18 @@ class Progress:
         if _current.get() is self:
             _current.set(self._outer)
         if self._ticker:
-            self._ended.set()
-            if self._ticker.is_alive():
-                self._ticker.join()
+            self._ticker.stop()
         if self._bar is not None:
             self._bar.close()
 
     def advance(self, count: float = 1, note: str = "") -> None:
-        self._done = min(self._done + count, self._total or math.inf)
-        self._note = note or self._note
-        if not self._ticker:
-            self._draw()
+        self._done += count
+        if note:
+            self._note = note
+        if self._outer:
+            self._outer.advance(0)
+        elif monotonic() >= self._shows_at and not self._ticker:
+            self.draw()
 
     def clear(self) -> None:
         """Frees the bar's line for other text. The bar comes back when it is next drawn."""
@@ -77,33 +83,52 @@ class Progress:
         elif self._bar is not None:
             self._bar.clear()
 
-    def _tick(self) -> None:
-        while not self._ended.wait(TICK_SECONDS):
-            self._draw()
+    def draw(self) -> None:
+        if monotonic() < self._shows_at or not _is_watched():
+            return
+        done = round(min(self._done, self._total) if self._total else self._done)
+        if self._bar is None:
+            self._bar = self._new_bar(done)
+        self._bar.set_postfix_str(self._note, refresh=False)
+        self._bar.update(done - self._bar.n)
 
-    def _draw(self) -> None:
-        if self._outer:
-            self._outer.advance(0)
-        elif time.monotonic() >= self._due and _is_watched():
-            if self._bar is None:
-                self._bar = self._new_bar()
-            self._bar.set_postfix_str(self._note, refresh=False)
-            self._bar.update(round(self._done) - self._bar.n)
-
-    def _new_bar(self) -> Any:
+    def _new_bar(self, done: int) -> Any:
         from tqdm import tqdm
 
         return tqdm(
             desc=self._task,
             total=self._total,
-            initial=round(self._done),
+            initial=done,
             unit=f" {self._unit}",
-            unit_scale=not self._total or self._total >= 10_000,
+            unit_scale=not self._total or self._total > LONGEST_PLAIN_COUNT,
             bar_format=None if self._unit else "{desc}: {elapsed}{postfix}",
             miniters=0,
             smoothing=0,
             leave=False,
         )
+
+
+class _Ticker(threading.Thread):
+    """Redraws a task's bar at intervals, until it is stopped."""
+
+    def __init__(self, task: Progress) -> None:
+        super().__init__(daemon=True)
+        self._task = task
+        self._is_ended = False
+        # A bare lock, since Ctrl-C inside the Python code of an Event can leave that unusable.
+        self._wake = threading.Lock()
+        self._wake.acquire()
+
+    def run(self) -> None:
+        while not self._wake.acquire(timeout=TICK_SECONDS) and not self._is_ended:
+            self._task.draw()
+
+    def stop(self) -> None:
+        self._is_ended = True
+        if self._wake.locked():
+            self._wake.release()
+        if self.is_alive():
+            self.join()
 
 
 def _is_watched() -> bool:

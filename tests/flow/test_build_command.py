@@ -146,7 +146,7 @@ def test_a_setup_miss_leaves_an_overlay_with_the_clock_that_it_meets(
     assert f"meets {meets} MHz. It will run at {1000 / divisors[0]:.4g} MHz" in capsys.readouterr().err
     hwh = workshop.output / "mmul.hwh"
     check_bitfile(workshop.output / "mmul.bit")
-    assert check_handoff(hwh).max_clock_mhz == meets
+    assert check_handoff(hwh).clock.max_mhz == meets
     clock = parse_hwh(hwh).clock_dict[0]  # what a plain pynq.Overlay would set
     assert (clock["divisor0"], clock["divisor1"]) == divisors
     assert clock.get("frequency", 0) <= meets
@@ -156,7 +156,7 @@ def test_a_setup_miss_at_an_ethernet_pin_keeps_the_clock(workshop, capsys):
     workshop.answer(setup="-0.1", slow_clocks="phy0_rx_clk phy0_rx_clk", STARTPOINT_PIN="phy0_rxd[2]")
     assert workshop.build("--ip", "rtl") == 0
     assert "That link may damage frames" in capsys.readouterr().err
-    assert check_handoff(workshop.output / "mmul.hwh").max_clock_mhz == 250
+    assert check_handoff(workshop.output / "mmul.hwh").clock.max_mhz == 250
 
 
 def test_every_pipelined_loop_of_the_ip_is_known_as_hot():

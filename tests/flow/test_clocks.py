@@ -72,7 +72,7 @@ def test_a_miss_on_the_fast_clock_counts_twice(workshop, config, capsys):
     )
     assert workshop.build("--config", config) == 0
     assert "meets 232.5 MHz. It will run at 227.3 MHz" in capsys.readouterr().err
-    assert check_handoff(workshop.output / "mmul.hwh").max_clock_mhz == 232.5
+    assert check_handoff(workshop.output / "mmul.hwh").clock.max_mhz == 232.5
 
 
 def test_what_the_mmcm_cannot_do_is_refused(workshop, config, capsys):

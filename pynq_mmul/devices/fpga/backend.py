@@ -45,16 +45,23 @@ class FpgaBackend(Backend):
     def attach(self, overlay: Any) -> None:
         """Takes over the IP, after a download or in place of one."""
         self.platform.require_loaded(self._bitfile)
-        self.clock_mhz = self.platform.running_clock_mhz(self._bitfile)
         if hasattr(self, "runner"):
             self._reclaim()
             return
         self.buffers = Buffers(overlay.device)
-        self.runner = Runner(overlay, self.buffers)
+        self.runner = Runner(overlay, self.platform, self.buffers)
         self.engines = self._identify()
         self._engine_names = {engine.name for engine in engines_in(self.engines)}
         self._products = Products(self.engines, self.runner, self.buffers)
         self._jacobi = JacobiEngine(self.engines, self.runner, self.buffers)
+
+    @property
+    def clock_mhz(self) -> float | None:  # type: ignore[override]
+        return self.runner.clock_mhz
+
+    @property
+    def waited_seconds(self) -> float:  # type: ignore[override]
+        return self.platform.waiting.seconds
 
     def facts(self) -> dict[str, str]:
         engines = self.engines

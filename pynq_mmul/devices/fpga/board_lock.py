@@ -3,12 +3,15 @@
 import fcntl
 import os
 import weakref
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import Any
 
 from ...support.interrupts import interrupt_safe_context
-from ...support.locks import DeviceLock
+from ...support.locks import DeviceLock, Result
 from ...support.progress import Progress
+
+_LOCK_AT_ONCE = fcntl.LOCK_EX | fcntl.LOCK_NB
 
 
 class BoardLock(DeviceLock):
@@ -23,25 +26,37 @@ class BoardLock(DeviceLock):
     @interrupt_safe_context
     def held(self) -> Generator[None, None, None]:
         with self._threads:
-            process = os.getpid()
-            if self._holder == process:
+            if self._holder == os.getpid():
                 yield
                 return
             try:
-                self._wait_for_other_processes()
-                self._holder = process
+                self._lock()
                 yield
                 self._unlock()  # not in a `finally`, which an interrupt could cut short
             except BaseException:
                 self._unlock()
                 raise
 
-    def _wait_for_other_processes(self) -> None:
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        with self._threads:
+            if self._holder == os.getpid():
+                return function(*arguments)
+            try:
+                self._lock()
+                result = function(*arguments)
+                self._unlock()
+            except BaseException:
+                self._unlock()
+                raise
+            return result
+
+    def _lock(self) -> None:
         try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.lockf(self._file, _LOCK_AT_ONCE)
         except (BlockingIOError, PermissionError):
             with Progress("waiting for another process that is using the FPGA", ticking=True):
                 fcntl.lockf(self._file, fcntl.LOCK_EX)
+        self._holder = os.getpid()
 
     def _unlock(self) -> None:
         self._holder = None

@@ -28,17 +28,19 @@ def _login_home() -> Path:
 def find_installed(config: str | None) -> Path:
     """The bitstream of `config`. With none named, the default one, or else the only one."""
     places = overlay_places()
-    installed = {
-        path.parent.name: path for place in reversed(places) for path in place.glob(f"*/{OVERLAY_NAME}.bit")
-    }
+    installed: dict[str, Path] = {}
+    for place in places:
+        for bitfile in place.glob(f"*/{OVERLAY_NAME}.bit"):
+            installed.setdefault(bitfile.parent.name, bitfile)
     name = config or (next(iter(installed)) if len(installed) == 1 else DEFAULT_CONFIG)
     if name in installed:
         return installed[name]
     others = ", ".join(sorted(installed))
+    only = f" (only {others})" if others else ""
     if installed and not config:
         raise DeviceError(f"several overlays are installed ({others}); choose one with --config or config=")
     raise DeviceError(
-        f"there is no {name} bitstream yet{f' (only {others})' if others else ''}. On a computer with "
+        f"there is no {name} bitstream yet{only}. On a computer with "
         f"Vivado, run `pynq-mmul build --config {name}`, and copy the folder overlays/{name} into one of: "
         + ", ".join(map(str, places))
     )

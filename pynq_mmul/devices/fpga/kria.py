@@ -1,41 +1,45 @@
 """A real board."""
 
 import asyncio
-import math
 import os
 import shutil
 import struct
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import DeviceError
-from ...hardware import design
 from ...support.locks import thread_lock
-from ...support.progress import say
+from ...support.stopwatch import Stopwatch
 from ..board_model import has_ethernet_pins, possible_boards
-from . import fpga_manager
+from . import fpga_manager, page_keeper
 from .bitfile import Handoff, check_handoff, checksums, digests
 from .board_lock import BoardLock
+from .fabric_clock import ClockedRegisters, FabricClock
 from .installed import find_installed
-from .platform import Platform
+from .loaded_design import LoadedDesign
+from .platform import Platform, Registers
 from .pynq_api import pynq
+from .shared_word import shared_word
 
-CLOCK_TOLERANCE = 1.001  # the reference crystal's frequency is rounded differently by Vivado and pynq
-MAX_DIVISOR = 63  # of each of the two that pl_clk0 has
 TRUST_SECONDS = 0.01  # far less than any load takes, so none can come and go between two looks
-HALT_SECONDS = 0.001  # for the bursts that have begun, which take microseconds
 
 _SOURCE = "source /etc/profile.d/pynq_venv.sh"
 _probe_lock = thread_lock()
 
 
+class BitstreamHeader(NamedTuple):
+    part: str
+    date: str
+    vivado: str  # its release
+
+
 class RealKria(Platform):
-    """It serves one overlay, and knows that overlay's files as they were at `prepare`."""
+    """The board that this runs on. It serves one overlay, whose files it knows as they were at `prepare`."""
 
     device_name = "fpga"
     description = "Kria FPGA"
@@ -43,19 +47,22 @@ class RealKria(Platform):
 
     def __init__(self, device: Any = None) -> None:
         self.device = device or _open_board()
+        self.waiting = Stopwatch()
+        self._trusted_traces: object = None  # as they were when our bitstream was last found loaded
         self._trusted_until = 0.0
+
+    # Loading
 
     def find_bitfile(self, config: str | None) -> Path:
         return find_installed(config)
 
-    def new_lock(self) -> BoardLock:
-        fpga_manager.RUN_FOLDER.mkdir(exist_ok=True)
-        return BoardLock(fpga_manager.RUN_FOLDER / "lock")
-
     def prepare(self, bitfile: Path, download: bool) -> None:
-        self._bitfile, self._handoff = bitfile, check_handoff(bitfile.with_suffix(".hwh"))
+        self._handoff = check_handoff(bitfile.with_suffix(".hwh"))
         self._header = _check_loadable(bitfile, self._handoff)
-        self._digest = " ".join(digests(checksums(bitfile)))
+        digest = " ".join(digests(checksums(bitfile)))
+        self._load = fpga_manager.Load(str(bitfile), digest, self._handoff.clock)
+        self._traces = fpga_manager.Traces()
+        self._clock = FabricClock(self._handoff.clock, self.device)
         if download:
             self._shut_down_previous()  # now, or pynq 3.0.1 gives a rebuilt bitstream the old one's addresses
             return
@@ -66,48 +73,43 @@ class RealKria(Platform):
     @contextmanager
     def downloading(self) -> Iterator[None]:
         self._shut_down_previous()
-        was_ours = fpga_manager.current_load()
-        fpga_manager.forget_load()
+        previous = LoadedDesign.find(self.device)
         self._trusted_until = 0.0
-        if was_ours:  # a process that was killed may have left a program running
-            pynq.MMIO(design.RESET.address, device=self.device).write(0, 1)
-            time.sleep(HALT_SECONDS)
-        self._set_clock()
+        self.board_mark()[0] = 0
+        fpga_manager.forget_load()
+        if previous:  # a process that was killed may have left a program running
+            previous.halt()
+        self._clock.set_fastest()
         try:
             yield
         except (OSError, RuntimeError) as error:
-            raise DeviceError(f"loading {self._bitfile} failed ({error}); `dmesg` may say why") from error
-        fpga_manager.record_load(self._bitfile, self._digest)
+            raise DeviceError(
+                f"loading {self._load.bitfile} failed ({error}); `dmesg` may say why"
+            ) from error
+        fpga_manager.record_load(self._load)
 
     def require_loaded(self, bitfile: Path) -> None:
-        """Looking takes longer than a small operation does, so a good answer stands for a moment."""
-        if (now := time.monotonic()) >= self._trusted_until:
+        """A good answer stands for a moment, and after that for as long as the traces of a load do."""
+        now = time.monotonic()
+        if now < self._trusted_until:
+            return
+        traces = self._traces.read()
+        if traces != self._trusted_traces:
             super().require_loaded(bitfile)
-            self._trusted_until = now + TRUST_SECONDS
+            self._trusted_traces = traces
+        self._trusted_until = now + TRUST_SECONDS
 
     def loaded_bitfile(self) -> str | None:
         if ours := fpga_manager.current_load():
-            if ours["digest"] == self._digest:
-                return str(self._bitfile)
-            return "another build of " * (ours["bitfile"] == str(self._bitfile)) + ours["bitfile"]
+            if ours.digest == self._load.digest:
+                return self._load.bitfile
+            return f"another build of {ours.bitfile}" if ours.bitfile == self._load.bitfile else ours.bitfile
         if applications := fpga_manager.xmutil_applications():
             return f"xmutil's {applications[0]}"
-        theirs = fpga_manager.holds_a_pynq_design() and fpga_manager.pynq_record().get("bitfile_name")
-        return theirs if theirs and theirs != str(self._bitfile) else None
-
-    def running_clock_mhz(self, bitfile: Path) -> float | None:
-        if not self._clock_suits(found := self._clock_mhz()):
-            self._set_clock()
-            say(f"the design cannot run at {found:.4g} MHz, so the clock is now {self._clock_mhz():.4g} MHz")
-        return self._clock_mhz()
-
-    def facts(self) -> dict[str, str]:
-        return {
-            "Form of the IP": self._handoff.form,
-            "Bitstream": "{part}, {date}, Vivado {version}".format(**self._header).replace("Version=", ""),
-            "SHA-256 of the .bit and .hwh": self._digest,
-            "Fastest clock that it meets": f"{self._handoff.max_clock_mhz:.4g} MHz",
-        }
+        if not fpga_manager.holds_a_pynq_design():
+            return None
+        theirs = fpga_manager.pynq_record().get("bitfile_name")
+        return None if theirs == self._load.bitfile else theirs  # pynq's word alone is not enough
 
     def _shut_down_previous(self) -> None:
         """Stops the AXI masters of the design in the FPGA, where it has shutdown managers for them."""
@@ -123,31 +125,46 @@ class RealKria(Platform):
             self.device.shutdown()
         state.clear_global_state()
 
-    def _clock_mhz(self) -> float:
-        return self._handoff.clock_multiplier * pynq.Clocks.fclk0_mhz
+    # The clock
 
-    def _clock_suits(self, mhz: float) -> bool:
-        return self._handoff.min_clock_mhz <= mhz <= self._handoff.max_clock_mhz * CLOCK_TOLERANCE
+    def running_clock_mhz(self) -> float | None:
+        super().require_loaded(Path(self._load.bitfile))  # afresh, since a load also sets the clock
+        self._clock.settle()
+        return self._clock.mhz
 
-    def _set_clock(self) -> None:
-        """To the fastest that the design meets.
+    def clock_has_changed(self) -> bool:
+        return self._clock.has_changed()
 
-        pynq 3 would copy the design's divisors although the boot firmware's PLL may differ, and pynq 4
-        would take the nearest clock, which may be a faster one.
-        """
-        pynq.Clocks.set_pl_clk(0, MAX_DIVISOR, 1)  # a safe clock, from which to learn the PLL's
-        divisor = MAX_DIVISOR * self._clock_mhz() / (self._handoff.max_clock_mhz * CLOCK_TOLERANCE)
-        second = math.ceil(divisor / MAX_DIVISOR)
-        pynq.Clocks.set_pl_clk(0, math.ceil(divisor / second), second)
-        if not self._clock_suits(self._clock_mhz()):
-            raise DeviceError(
-                f"the fabric's clock reads {self._clock_mhz():.4g} MHz and cannot be set, "
-                f"but {self._bitfile} needs at most {self._handoff.max_clock_mhz:.4g} MHz; "
-                "restart the board, and check that nothing else sets pl_clk0"
-            )
+    # Running
+
+    def new_lock(self) -> BoardLock:
+        fpga_manager.RUN_FOLDER.mkdir(exist_ok=True)
+        return BoardLock(fpga_manager.RUN_FOLDER / "lock")
+
+    def registers(self, address: int, size: int) -> Registers:
+        return ClockedRegisters(pynq.MMIO(address, size, device=self.device).array, self._clock)
+
+    def board_mark(self) -> MutableSequence[int]:
+        with (fpga_manager.RUN_FOLDER / "mark").open("a+b") as file:
+            return shared_word(file.fileno())
+
+    def running_mark(self) -> MutableSequence[int]:
+        return page_keeper.running_mark()
+
+    # For users
+
+    def facts(self) -> dict[str, str]:
+        header = self._header
+        return {
+            "Form of the IP": self._handoff.form,
+            "Bitstream": f"{header.part}, {header.date}, Vivado {header.vivado}",
+            "SHA-256 of the .bit and .hwh": self._load.digest,
+            "Fastest clock that it allows": f"{self._handoff.clock.max_mhz:.4g} MHz",
+        }
 
 
 def _open_board() -> Any:
+    """pynq's device for this board, or an error that says what the shell lacks."""
     if fpga_manager.FPGA_MANAGER.exists():
         if os.geteuid() != 0:
             raise DeviceError(f"only root can use the FPGA; run `sudo -s`, and then `{_SOURCE}`")
@@ -178,8 +195,8 @@ def _probe() -> Any:
         return pynq.Device.active_device
 
 
-def _check_loadable(bitfile: Path, handoff: Handoff) -> dict[str, str]:
-    """Returns the bitstream's header."""
+def _check_loadable(bitfile: Path, handoff: Handoff) -> BitstreamHeader:
+    """Raises unless pynq can load the bitstream, and it is for this board."""
     from pynq.pl_server.embedded_device import parse_bit_header  # pynq loads this module only on a board
 
     if handoff.simulated:
@@ -206,4 +223,5 @@ def _check_loadable(bitfile: Path, handoff: Handoff) -> dict[str, str]:
             f"{bitfile} drives the KR260's Ethernet pins, which have other uses on other boards, "
             "and this board is not known to be a KR260"
         )
-    return {field: header.get(field, "unknown") for field in ("part", "date", "version")}
+    vivado = header.get("version", "unknown").removeprefix("Version=")
+    return BitstreamHeader(part, header.get("date", "unknown"), vivado)

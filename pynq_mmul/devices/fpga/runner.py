@@ -1,9 +1,6 @@
 """Starts programs and waits for them, and recovers the hardware when anything goes wrong."""
 
 import os
-import secrets
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,24 +8,35 @@ import numpy as np
 
 from ...errors import DeviceError
 from ...hardware import design, registers
-from ...hardware.jobs.program import FOLLOW, PROGRAM_ERROR_TEXT, SEQUENCER_QUIET, SequencerRegister, Waiting
+from ...hardware.jobs.program import PROGRAM_ERROR_TEXT, SequencerRegister, Waiting
 from ...support.progress import advance
 from ..backend import Meter
-from .buffers import MIN_STAGING_BYTES, QUICKLY_SYNCED_BYTES, Buffers, buffer_of
+from .buffers import QUICKLY_SYNCED_BYTES, Buffers, buffer_of, staging_bytes
+from .cells import Cells
+from .platform import Platform
+from .polling import FREE_POLLS, poll
 from .program import Program, base_of
-from .pynq_api import pynq
 
 DEFAULT_TIMEOUT = 5.0
 SLOWEST_PACE = 4  # how many times its expected cycles a step gets before the timeout starts
-FREE_POLLS = 32
-POLLS_PER_CHECK = 8  # of the count of finished steps
-NAP_SECONDS = 0.0005
+POLLS_PER_CHECK = 8  # of the state, for each read of the count of finished steps
 
-_START, _IDLE = int(registers.Control.START), int(registers.Control.IDLE)
-_STATE, _RUN, _CYCLES, _STEPS_DONE, _WAITING, _RESULT0, _RESULT1, _STEP_TIME = map(int, SequencerRegister)
+# As plain integers, which are several times quicker to look up than the members of an enum.
+_IP_START = int(registers.Control.START)
+_IDLE = int(registers.Control.IDLE)
+_STATE = int(SequencerRegister.STATE)
+_START = int(SequencerRegister.START)
+_CYCLES = int(SequencerRegister.CYCLES)
+_STEPS_DONE = int(SequencerRegister.STEPS_DONE)
+_WAITING = int(SequencerRegister.WAITING)
+_RESULTS = int(SequencerRegister.RESULT0), int(SequencerRegister.RESULT1)
+_STEP_TIME = int(SequencerRegister.STEP_TIME)
+# The other fields of the state.
+_ERROR_SHIFT, _ERROR_MASK = 8, 0xFF
+_HIGH_CYCLES_SHIFT = 16
+
 _ERROR_TEXT: dict[Any, str] = {**registers.ERROR_TEXT, **PROGRAM_ERROR_TEXT}
-_NO_MEMORY = np.empty(0, np.uint8)
-_PARTS = {
+_WAITING_TEXT = {
     Waiting.IP: "the IP",
     Waiting.NETWORK: "the network block",
     Waiting.IN: "the input",
@@ -37,40 +45,41 @@ _PARTS = {
     Waiting.OUT: "the output",
     Waiting.FETCH: "the program itself",
 }
-# The AXI DMA's registers, for each of its two channels.
-_DMA_CHANNELS, _DMACR, _DMASR = (0x00, 0x30), 0x00, 0x04
-_DMA_RUN, _DMA_RESET, _DMA_HALTED = 0x1, 0x4, 0x1
+_NO_MEMORY = np.empty(0, np.uint8)
 
 
 class Runner:
-    """One program at a time: `run`, or `start` and then `finish` with `recover` in a `finally`."""
+    """Runs one program at a time: `run`, or `start` and then `finish` with `recover` in a `finally`."""
 
-    def __init__(self, overlay: Any, buffers: Buffers) -> None:
-        def mmio(cell: design.Cell) -> Any:
-            # By offset, since Vivado gives an RTL module no register names.
-            found = overlay.ip_dict[cell.name]
-            return pynq.MMIO(found["phys_addr"], found["addr_range"], device=overlay.device)
-
+    def __init__(self, overlay: Any, platform: Platform, buffers: Buffers) -> None:
         self.timeout = DEFAULT_TIMEOUT
         self.meter = Meter()
-        self.resets = 0
-        self.network_mmio = mmio(design.NETWORK) if design.NETWORK.name in overlay.ip_dict else None
+        self.clock_mhz: float | None = None  # as the last reset found it
+        self.resets = 0  # so far. Each one loses the weights on the chip
+        self._platform = platform
         self._buffers = buffers
-        self._ip, self._sequencer = mmio(design.IP), mmio(design.SEQUENCER)
-        self._reset_line, self._dma_mmio = mmio(design.RESET), mmio(design.DMA)
+        self._cells = Cells(overlay, platform)
+        self.network_mmio = self._cells.network
+        self._running_mark = platform.running_mark()
+
         self._memory = _NO_MEMORY  # for programs. It is not in the pool, so a large job cannot crowd it out
-        self._stored: Program | None = None
-        self._program = Program()
+        self._stored: Program | None = None  # the one that is in that memory
+        self._program = Program()  # the one that was last started
         self._in_flight: list[Any] = []  # keeps buffers alive until the sequencer has stopped
-        self._dma: Any = None
+        self._is_unfinished = True  # a program or a reset has begun, and has not ended well
+
+        self._pynq_dma: Any = None
         self.reset()  # first, because pynq's DMA driver spins for ever on a channel halted by an error
-        self._dma = getattr(overlay, design.DMA.name)
+        self._pynq_dma = getattr(overlay, design.DMA.name)
 
     @property
     def needs_reset(self) -> bool:
-        """If a program or reset was cut short, if another driver has used the IP since, or after a fork."""
+        """Whether the hardware may not be as this runner's last program left it."""
         return (
-            self._cut_short or self._process != os.getpid() or self._ip.read(registers.OPCODE) != self._mark
+            self._is_unfinished
+            or self._process != os.getpid()  # a forked child must not pass for its parent
+            or self._platform.clock_has_changed()
+            or not self._cells.is_marked()
         )
 
     def run(self, program: Program) -> None:
@@ -81,157 +90,167 @@ class Runner:
             self.recover()
 
     def run_in_place(self, program: Program) -> None:
-        """Runs it on arrays that the host may have written, and may then read."""
-        buffers = self._buffers_of(program)
+        """Runs a program on arrays that the host may have written, and may then read."""
+        buffers = _buffers_of(program)
         for buffer in buffers:
             buffer.flush()
-        self.run(program)
+        try:
+            self._start(program, buffers)
+            self.finish()
+        finally:
+            self.recover()
         for index in program.written:
             buffers[index].invalidate()
 
     def start(self, program: Program) -> None:
-        buffers = self._buffers_of(program)
-        if self._stored is not program:
-            self._store(program)
-        self._cut_short = True
-        self._program, self._in_flight = program, [self._memory, *buffers]
-        if program.last_ip_step is not None:
-            self._ip.write(registers.CONTROL, _START)
-        self._sequencer.write(_RUN, self._base)
-        self.meter.starts += 1
-        self.meter.transfers += program.transfers
+        self._start(program, _buffers_of(program))
 
     def is_busy(self) -> bool:
-        return not self._sequencer.read(_STATE) & _IDLE
+        return not self._cells.sequencer.read(_STATE) & _IDLE
 
     def steps_done(self) -> int:
-        """Reading it, like any of the sequencer's registers, shows a long program that its host is alive."""
-        return self._sequencer.read(_STEPS_DONE)
+        """Reading this, like any of the sequencer's registers, shows a program that its host is alive."""
+        return self._cells.sequencer.read(_STEPS_DONE)
 
     def finish(self, timeout: float | None = None) -> None:
         """Waits for the program, and adds its cycles to the meter."""
-        program, read = self._program, self._sequencer.read
-        state = read(_STATE)
-        if not state & _IDLE:
-            state = self._wait_for_program(self.timeout if timeout is None else timeout)
-        elif program.work:
-            advance(program.work)
-        if code := state >> 8 & 0xFF:
-            block = "the sequencer" if code in PROGRAM_ERROR_TEXT else self._unfinished()
-            where = program.describe_step(self.steps_done())
-            raise DeviceError(
-                f"in {where}, {block} reports error {code}: {_ERROR_TEXT.get(code, 'a fault of the ring')}"
-            )
-        if cycles := read(_CYCLES) | state >> 16 << 32:  # the simulated HLS form has no clock
+        sequencer = self._cells.sequencer
+        state = sequencer.read(_STATE)
+        if state & _IDLE:
+            advance(self._program.work)
+        else:
+            state = self._platform.waiting.time(self._wait, self.timeout if timeout is None else timeout)
+        if code := (state >> _ERROR_SHIFT) & _ERROR_MASK:
+            raise self._failure(code)
+        cycles = (state >> _HIGH_CYCLES_SHIFT) << 32 | sequencer.read(_CYCLES)
+        if cycles:  # the simulated HLS form has no clock
             self.meter.cycles = (self.meter.cycles or 0) + cycles
-        self._in_flight = []
-        self._cut_short = False
+        self._note_stopped()
 
     def recover(self) -> None:
         """Resets the hardware if a program was left unfinished, by Ctrl-C or any other cause."""
-        if self._cut_short:
+        if self._is_unfinished:
             with suppress(DeviceError):  # the first error says more, and the next operation tries again
                 self.reset()
 
     def result(self, word: int = 0) -> int:
         """The largest value, as an unsigned number, that the last program's measured jobs gave."""
-        return self._sequencer.read(_RESULT1 if word else _RESULT0)
+        return self._cells.sequencer.read(_RESULTS[word])
 
     def step_times(self) -> list[int]:
         """The cycle in which each timed step of the last program ended. They can be read once."""
-        return [self._sequencer.read(_STEP_TIME) for _ in range(self._program.timed_steps)]
+        return [self._cells.sequencer.read(_STEP_TIME) for _ in range(self._program.timed_steps)]
 
     def reset(self) -> None:
         """Stops everything, and leaves the IP idle and both channels of the DMA running."""
-        self._cut_short = True
+        self._is_unfinished = True
         self.resets += 1
         self._process = os.getpid()
         self._stored = None
-        dma = self._dma_mmio
-        self._reset_line.write(0, 1)
-        try:
-            dma.write(_DMACR, _DMA_RESET)
-            self._wait("memory to finish its bursts", lambda: self._sequencer.read(_STATE) & SEQUENCER_QUIET)
-            self._in_flight = []
-            self._wait("the DMA's reset", lambda: not dma.read(_DMACR) & _DMA_RESET)
-        finally:
-            self._reset_line.write(0, 0)  # a register access to a block in reset would hang the processor
-        for channel in _DMA_CHANNELS:
-            dma.write(channel + _DMACR, _DMA_RUN)
-        self._wait(
-            "the DMA's start", lambda: not any(dma.read(at + _DMASR) & _DMA_HALTED for at in _DMA_CHANNELS)
-        )
-        if self._dma:  # tells pynq's driver of the reset
-            self._dma.sendchannel.start()
-            self._dma.recvchannel.start()
-        # The IP ignores the bits above the opcode, so a random mark there shows who set it up last.
-        self._mark = FOLLOW.opcode | (secrets.randbits(32) | 1 << 31) & ~registers.OPCODE_MASK
-        self._ip.write(registers.OPCODE, self._mark)
-        self._cut_short = False
+        self.clock_mhz = self._platform.running_clock_mhz()
+        self._cells.reset(self.timeout)
+        if self._pynq_dma:  # tells pynq's driver of the reset
+            self._pynq_dma.sendchannel.start()
+            self._pynq_dma.recvchannel.start()
+        self._note_stopped()
 
     def close(self) -> None:
-        self._memory, self._stored = _NO_MEMORY, None
+        self._stored = None
+        self._memory = _NO_MEMORY
 
-    def _buffers_of(self, program: Program) -> list[Any]:
-        buffers = program.buffers()
-        if None in buffers:
-            raise DeviceError("a program outlived one of its buffers")
-        return buffers
+    def _start(self, program: Program, buffers: list[Any]) -> None:
+        if self._stored is not program:
+            self._store(program)
+        cells = self._cells
+        self._is_unfinished = True
+        self._program = program
+        self._in_flight = [self._memory, *buffers]
+        self._running_mark[0] = cells.mark
+        if program.last_ip_step is not None:
+            cells.ip.write(registers.CONTROL, _IP_START)
+        cells.sequencer.write(_START, self._base)
+        meter = self.meter
+        meter.starts += 1
+        meter.transfers += program.transfers
+
+    def _note_stopped(self) -> None:
+        self._running_mark[0] = 0
+        self._in_flight = []
+        self._is_unfinished = False
 
     def _store(self, program: Program) -> None:
-        self._stored, size = None, len(program.image)
+        """Copies a program to memory that is not much longer, since a flush takes all of it."""
+        self._stored = None
+        size = len(program.image)
         if not size <= len(self._memory) <= max(QUICKLY_SYNCED_BYTES, 2 * size):
-            self._memory = self._buffers.allocate(max(MIN_STAGING_BYTES, 1 << (size - 1).bit_length()))
+            self._memory = self._buffers.allocate(staging_bytes(size))
         self._memory[:size] = program.image
         buffer = buffer_of(self._memory)
         buffer.flush()
-        self._stored, self._base = program, base_of(buffer)
+        self._base = base_of(buffer)
+        self._stored = program
 
-    def _wait_for_program(self, timeout: float) -> int:
-        """Each step gets its own allowance, so a hang shows as soon in a long program as in a short one."""
-        program, read = self._program, self._sequencer.read
-        free_polls = FREE_POLLS + SLOWEST_PACE * program.longest_step_cycles // registers.POLL_CYCLES
-        state = polls = reported = 0
+    def _wait(self, timeout: float) -> int:
+        """Waits until the sequencer is idle, and returns its state.
 
-        def has_moved_on() -> bool:
-            nonlocal state, polls, reported
-            state, polls, before = read(_STATE), polls + 1, reported
-            if state & _IDLE:
-                reported = program.steps_run
-            elif polls % POLLS_PER_CHECK == 0:
-                reported = self.steps_done()
-            if reported != before and program.work:
-                advance(program.work * (reported - before) / program.steps_run)
-            return bool(reported != before or state & _IDLE)
-
-        while not state & _IDLE:
-            if not _poll(has_moved_on, free_polls, timeout):
-                where = program.describe_step(self.steps_done())
+        Each step gets its own allowance, so a hang shows as soon in a long program as in a short one.
+        """
+        watch = _ProgramWatch(self, self._program, self._cells)
+        free_polls = FREE_POLLS + SLOWEST_PACE * self._program.longest_step_cycles // registers.POLL_CYCLES
+        while not watch.state & _IDLE:
+            if not poll(watch.has_moved_on, timeout, free_polls):
                 raise DeviceError(
-                    f"timed out after {timeout:g} s in {where}, waiting for {self._unfinished()}"
+                    f"timed out after {timeout:g} s in {self._present_step()}, waiting for {self._awaited()}"
                 )
-        return state
+        return watch.state
 
-    def _unfinished(self) -> str:
-        waiting = self._sequencer.read(_WAITING)
-        return " and ".join(text for part, text in _PARTS.items() if waiting & part) or "memory"
+    def _failure(self, code: int) -> DeviceError:
+        block = "the sequencer" if code in PROGRAM_ERROR_TEXT else self._awaited()
+        cause = _ERROR_TEXT.get(code, "a fault of the ring")
+        return DeviceError(f"in {self._present_step()}, {block} reports error {code}: {cause}")
 
-    def _wait(self, what: str, has_happened: Callable[[], object]) -> None:
-        if not _poll(has_happened, FREE_POLLS, self.timeout):
-            raise DeviceError(f"timed out after {self.timeout:g} s waiting for {what}")
+    def _present_step(self) -> str:
+        return self._program.describe_step(self.steps_done())
+
+    def _awaited(self) -> str:
+        """Names what the present step has not finished, or the block that has failed in it."""
+        waiting = self._cells.sequencer.read(_WAITING)
+        return " and ".join(text for part, text in _WAITING_TEXT.items() if waiting & part) or "memory"
 
 
-def _poll(has_happened: Callable[[], object], free_polls: int, timeout: float) -> bool:
-    """Expected time is counted in polls, and only the time beyond it in seconds.
+class _ProgramWatch:
+    """Follows a running program, and advances the progress bar by each step's share of its work."""
 
-    So a slow simulator or a suspended process is never taken for a hang.
-    """
-    for _ in range(free_polls):
-        if has_happened():
+    def __init__(self, runner: Runner, program: Program, cells: Cells) -> None:
+        self._runner = runner
+        self._program = program
+        self._read = cells.sequencer.read
+        self.state = 0
+        self._polls = 0
+        self._steps_done = 0
+
+    def has_moved_on(self) -> bool:
+        """Polls once. True if the program has ended, or is seen to have finished more steps."""
+        self.state = self._read(_STATE)
+        if self.state & _IDLE:
+            self._count(self._program.steps_run)
             return True
-    deadline = time.monotonic() + timeout
-    while time.monotonic() <= deadline:
-        if has_happened():
-            return True
-        time.sleep(NAP_SECONDS)
-    return any(has_happened() for _ in range(POLLS_PER_CHECK))
+        self._polls += 1
+        if self._polls % POLLS_PER_CHECK:
+            return False
+        return self._count(self._runner.steps_done()) > 0
+
+    def _count(self, steps_done: int) -> int:
+        """Returns how many of the steps are new."""
+        new_steps = steps_done - self._steps_done
+        self._steps_done = steps_done
+        if new_steps and self._program.work:
+            advance(self._program.work * new_steps / self._program.steps_run)
+        return new_steps
+
+
+def _buffers_of(program: Program) -> list[Any]:
+    buffers = program.buffers()
+    if None in buffers:
+        raise DeviceError("a program outlived one of its buffers")
+    return buffers

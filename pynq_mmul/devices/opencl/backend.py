@@ -56,6 +56,10 @@ class OpenCLBackend(Backend):
     def load_seconds(self) -> float:  # type: ignore[override]
         return self.runtime.build_seconds
 
+    @property
+    def waited_seconds(self) -> float:  # type: ignore[override]
+        return self.runtime.waiting.seconds
+
     def begin(self) -> None:
         require_own_process()
         self.meter = self.runtime.meter = Meter()

@@ -43,7 +43,7 @@ class DirectKernel:
         launched = cl.enqueue_nd_range_kernel(
             queue, kernel, (round_up(out.size, self._group),), (self._group,)
         )
-        fetched = cl.enqueue_copy(queue, out, result)
+        fetched = runtime.waiting.time(cl.enqueue_copy, queue, out, result)
         if timed:
             runtime.record([launched], [sent, fetched])
         else:

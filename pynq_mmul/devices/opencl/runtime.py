@@ -12,6 +12,7 @@ import numpy as np
 import pyopencl as cl
 
 from ...errors import DeviceError
+from ...support.stopwatch import Stopwatch
 from ..backend import Meter
 from .discovery import describe, is_cpu, is_llvmpipe, reads_any_host_memory
 
@@ -56,6 +57,7 @@ class Runtime:
             self.lasting_bytes // BUFFERS_PER_PRODUCT,
         )
         self.build_seconds = 0.0
+        self.waiting = Stopwatch()  # times each call that blocks until the device is done
         self.meter = Meter()
         self._scratch: dict[str, tuple[int, cl.Buffer]] = {}
         self._launches: list[cl.Event] = []
@@ -67,12 +69,14 @@ class Runtime:
         """Counts a block as set-up, with the launches in it: PoCL compiles a kernel when it first runs."""
         self.finish()
         meter, before, started = self.meter, self.build_seconds, time.perf_counter()
-        self.meter = Meter()
+        waiting = self.waiting
+        self.meter, self.waiting = Meter(), Stopwatch()
         try:
             yield
             self.finish()
         finally:
-            self.meter, self.build_seconds = meter, before + time.perf_counter() - started
+            self.meter, self.waiting = meter, waiting
+            self.build_seconds = before + time.perf_counter() - started
 
     def build(
         self,
@@ -142,12 +146,12 @@ class Runtime:
         try:
             launch = cl.enqueue_nd_range_kernel(queue, kernel, (items,), (1,))
             fetches = (
-                [cl.enqueue_copy(queue, out, buffers[id(out)])]
+                [self.waiting.time(cl.enqueue_copy, queue, out, buffers[id(out)])]
                 if out is not None and id(out) in buffers
                 else []
             )
         finally:
-            queue.finish()  # even after an interrupt, which would free memory under the running kernel
+            self.waiting.time(queue.finish)  # even after Ctrl-C, which would free the kernel's memory
         self.record([launch], fetches)
 
     def send(self, role: str, array: np.ndarray) -> cl.Buffer:
@@ -170,7 +174,7 @@ class Runtime:
 
     def fetch(self, array: np.ndarray, buffer: cl.Buffer, **layout: Any) -> None:
         """Brings a buffer to the host. It moves nothing if the buffer borrows that array."""
-        self._transfers.append(cl.enqueue_copy(self.queue, array, buffer, **layout))
+        self._transfers.append(self.waiting.time(cl.enqueue_copy, self.queue, array, buffer, **layout))
 
     def copy_within(self, target: cl.Buffer, source: cl.Buffer, start: int, size: int) -> None:
         """Starts to copy a range of bytes to the same place in another buffer."""
@@ -179,7 +183,7 @@ class Runtime:
     def finish(self) -> None:
         """Waits for all that was started, and adds its times to the meter."""
         launches, transfers, self._launches, self._transfers = self._launches, self._transfers, [], []
-        self.queue.finish()
+        self.waiting.time(self.queue.finish)
         self._borrowed.clear()
         self.record(launches, transfers)
 

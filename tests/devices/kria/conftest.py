@@ -10,7 +10,7 @@ from pynq.pl_server import embedded_device, global_state, xrt_device
 
 from pynq_mmul import overlay
 from pynq_mmul.devices import board_model
-from pynq_mmul.devices.fpga import fpga_manager, installed, kria
+from pynq_mmul.devices.fpga import fpga_manager, installed, kria, page_keeper
 from pynq_mmul.devices.fpga.pynq_api import pynq
 from tests.overlay_files import write_overlay
 
@@ -46,6 +46,7 @@ def board(tmp_path, monkeypatch):
     monkeypatch.setattr(installed, "OVERLAYS", tmp_path / "carried")
     monkeypatch.setattr(installed, "_login_home", lambda: board.home)
     monkeypatch.setattr(kria, "TRUST_SECONDS", 0)  # these loads take no time
+    monkeypatch.setattr(page_keeper, "running_mark", lambda: board.running_mark)
     monkeypatch.delenv("PYNQ_MMUL_OVERLAYS", raising=False)
     monkeypatch.chdir(tmp_path / "here")
     new_process()

@@ -8,6 +8,7 @@ import ctypes
 import io
 import mmap
 import os
+import time
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -21,7 +22,12 @@ FABRIC = range(0x8000_0000, 0xC000_0000)
 CLOCK_REGISTERS, IOPLL_CTRL, PL0_REF_CTRL = 0xFF5E_0000, 0x20, 0xC0  # as in UG1087
 CRYSTAL_MHZ = 33.333
 SHUTDOWN_MANAGER = 0x8002_0000  # where the KV260's base overlay has it
-CACHEABLE = 1 << 24
+CACHEABLE = CLOCK_ACTIVE = 1 << 24
+LOCK_SECONDS = 0.004  # far longer than a real MMCM takes, so that a driver that does not wait is caught
+
+XCL_SYNC_BO = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t
+)
 
 libc = ctypes.CDLL(None)
 libc.mmap.restype = ctypes.c_void_p
@@ -36,8 +42,20 @@ class FabricWindow:
     def __getitem__(self, index):
         return self._machine.access(self._address + 4 * index)
 
+    item = __getitem__
+
     def __setitem__(self, index, value):
         self._machine.access(self._address + 4 * index, int(value))
+
+
+class ClockRegisters(np.ndarray):
+    """Notes when any of them, through any view, was last written."""
+
+    written_at = 0.0
+
+    def __setitem__(self, index, value):
+        ClockRegisters.written_at = time.monotonic()
+        super().__setitem__(index, value)
 
 
 class BufferObject:
@@ -80,19 +98,23 @@ class Machine:
         self.buffers, self.downloads, self.accesses, self.processor = [], [], 0, {}
         self.masters_running = self.halted = False
         self.load_fails_with = None
+        self.running_mark = [0]  # what the process's keeper would see
         for folder in (self.manager, self.overlays / "pynq", root / "lib/firmware"):
             folder.mkdir(parents=True)
         (self.manager / "firmware").touch()
         self.set_pll(1000)
-        self._clock_registers[PL0_REF_CTRL // 4] = 1 << 16 | 10 << 8
+        self._clock_registers[PL0_REF_CTRL // 4] = CLOCK_ACTIVE | 1 << 16 | 10 << 8
         self.xmutil_loadapp("k26-starter-kits")
 
     @property
     def _clock_registers(self):
-        return self.processor.setdefault(CLOCK_REGISTERS, np.zeros(64, np.uint32))
+        return self.processor.setdefault(CLOCK_REGISTERS, np.zeros(64, np.uint32).view(ClockRegisters))
 
     def set_pll(self, mhz):
         self._clock_registers[IOPLL_CTRL // 4] = 1 << 16 | round(2 * mhz / CRYSTAL_MHZ) << 8
+
+    def stop_clock(self):
+        self._clock_registers[PL0_REF_CTRL // 4] &= ~np.uint32(CLOCK_ACTIVE)
 
     @property
     def clock_mhz(self):
@@ -124,11 +146,15 @@ class Machine:
             f"an access to {address:#x} hung the board, which holds {self.design}"
         )
         self._check_clock()
+        has_mmcm = len(self.design) == 3
+        is_locked = time.monotonic() - ClockRegisters.written_at > LOCK_SECONDS
+        assert is_locked or not has_mmcm, "an access hung the board, whose MMCM had not locked"
         if address == 0xA002_0000 and value is not None:
             self.halted = bool(value)
         return self.fabric.read(address) if value is None else self.fabric.write(address, value)
 
     def _check_clock(self):
+        assert self._clock_registers[PL0_REF_CTRL // 4] & CLOCK_ACTIVE, "the fabric has no clock"
         lowest, highest = (0, *map(float, self.design[1:]))[-2:]
         assert lowest <= self.clock_mhz <= highest * 1.001, f"{self.design} ran at {self.clock_mhz} MHz"
 
@@ -181,13 +207,18 @@ class Machine:
             properties.size, properties.paddr = self.buffers[handle].size(), self.buffers[handle].address()
             return 0
 
-        library = mock.Mock()
+        def sync(_, handle, direction, size, offset):
+            return self.buffers[handle].sync(direction, size, offset)
+
+        library = mock.MagicMock()
+        library.xclOpen.return_value = 1
         for name in ("xclProbe", "xclLockDevice", "xclLoadXclBin"):
             getattr(library, name).return_value = 0
         library.xclAllocBO.side_effect = lambda _, size, kind, flags: self.buffers.index(
             BufferObject(self, size, flags)
         )
         library.xclMapBO.side_effect = lambda _, handle, write: self.buffers[handle].pointer
-        library.xclSyncBO.side_effect = lambda _, handle, *where: self.buffers[handle].sync(*where)
+        library.xclSyncBO.side_effect = sync
+        library.__getitem__.side_effect = {"xclSyncBO": XCL_SYNC_BO(sync)}.__getitem__
         library.xclGetBOProperties.side_effect = describe
         return library

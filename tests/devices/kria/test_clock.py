@@ -55,3 +55,49 @@ def test_a_clock_that_stays_too_fast(board, bitfile, monkeypatch):
     monkeypatch.setattr(pynq.Clocks, "set_pl_clk", lambda *_: None)
     with pytest.raises(pm.DeviceError, match=r"reads 375 MHz.*at most 250 MHz"):
         pm.MMulOverlay(download=False)
+
+
+CHANGES = {
+    "too fast": (lambda board: pynq.Clocks.set_pl_clk(0, 10, 1), 250),
+    "too slow to lock": (lambda board: pynq.Clocks.set_pl_clk(0, 60, 1), 250),
+    "slower": (lambda board: pynq.Clocks.set_pl_clk(0, 25, 1), 200),
+    "another PLL": (lambda board: board.set_pll(1500), 250),
+    "stopped": (lambda board: board.stop_clock(), 250),
+}
+
+
+@pytest.fixture
+def with_mmcm(board):
+    bitfile = write_overlay(board.home / "fast", DOUBLE_CLOCKED[0])
+    bitfile.write_bytes(bitstream(data=f"mmul {800 / 30} 50"))
+    return pm.MMulOverlay(bitfile)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("first", ["an operation", "a register", "a download"])
+def test_a_changed_clock_has_locked_before_a_register_is_touched(board, with_mmcm, change, first):
+    make_change, running = CHANGES[change]
+    weights = with_mmcm.weights([[5]])
+    make_change(board)
+    if first == "a register":
+        with_mmcm.mmul.read(0)
+    elif first == "a download":
+        with_mmcm.download()
+        running = 250
+    assert with_mmcm.matmul([[3]], weights, shift=0) == 15
+    assert with_mmcm.last_run.clock_mhz == pytest.approx(running, rel=1e-3)
+
+
+def test_a_clock_that_changes_during_an_operation_ends_it(board, with_mmcm, monkeypatch):
+    runner = with_mmcm.backend.runner
+    finish = runner.finish
+
+    def change_and_finish():
+        pynq.Clocks.fclk0_mhz = 100
+        finish()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "finish", change_and_finish)
+        with pytest.raises(pm.DeviceError, match="changed the fabric's clock"):
+            with_mmcm.matmul([[3]], [[5]])
+    assert with_mmcm.matmul([[3]], [[5]], shift=0) == 15

@@ -39,4 +39,5 @@ def test_a_forked_child_does_not_pass_for_its_parent(dev):
     weights, results = dev.weights([32]), FORK.Queue()
     ours = signature()
     FORK.Process(target=lambda: results.put(signature()), daemon=True).start()
-    assert results.get(timeout=30) != ours == signature()
+    assert results.get(timeout=30) != ours
+    assert dev.backend.runner.needs_reset and signature() != ours

@@ -2,20 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-# The processor's two windows onto its memory, by Vivado's names: (address, bytes).
-_LOW_2_GIB = {"DDR_LOW": (0, 2 << 30)}
-_HIGH_2_GIB = {"DDR_HIGH": (32 << 30, 2 << 30)}
+
+class MemoryWindow(NamedTuple):
+    """Addresses through which the fabric reaches the processor's memory."""
+
+    address: int
+    size: int  # in bytes
+
+
+# By Vivado's names.
+_LOW_2_GIB = {"DDR_LOW": MemoryWindow(address=0, size=2 << 30)}
+_HIGH_2_GIB = {"DDR_HIGH": MemoryWindow(address=32 << 30, size=2 << 30)}
 
 
 @dataclass(frozen=True, eq=False)
 class Board:
+    """What the build and the driver need to know of one model of board."""
+
     name: str
     part: str
     resources: Mapping[str, int]  # BRAMs are those of 36 Kb
     preset: str  # Vivado's board part, less its version
     pll_mhz: int  # the IOPLL under that preset. pl_clk0 is this over a whole number
-    memory: Mapping[str, tuple[int, int]]
+    memory: Mapping[str, MemoryWindow]
     models: tuple[str, ...]  # any of these in the device tree's model, or a carrier's EEPROM, names the board
     module: str | None = None  # a model string that names only a module which several boards carry
     fan_pin: str | None = None  # where Linux drives the fan through the fabric

@@ -21,9 +21,11 @@ def has_mmcm(config: Config) -> bool:
 
 
 def min_clock_mhz(config: Config) -> float:
-    return (
-        _MIN_MHZ_WITH_MMCM if has_mmcm(config) else _MIN_MHZ_WITH_LINKS if config.engines.links else _MIN_MHZ
-    )
+    if has_mmcm(config):
+        return _MIN_MHZ_WITH_MMCM
+    if config.engines.links:
+        return _MIN_MHZ_WITH_LINKS
+    return _MIN_MHZ
 
 
 def pl_clk0_divisor(config: Config) -> int:

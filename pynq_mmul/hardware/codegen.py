@@ -25,19 +25,28 @@ def sv_package(config: Config) -> str:
     words = ", ".join(f"32'd{item}" for item in reversed(items))
     lines.append(f"  localparam logic [{32 * len(items) - 1}:0] IDENTITY = {{{words}}};")
     for record in _all_records():
-        lines.append("  typedef struct packed {")
-        is_job = isinstance(record, JobFormat)
-        top = 32 * max(len(record.words), registers.ARG_WORDS * is_job)
-        for name, word, low, width in reversed(list(record.fields())):
-            end = 32 * word + low + width
-            if end < top:
-                lines.append(f"    logic [{top - end - 1}:0] unused_{end};")
-            lines.append(f"    logic {name};" if width == 1 else f"    logic [{width - 1}:0] {name};")
-            top = end - width
-        if top:
-            lines.append(f"    logic [{top - 1}:0] unused_0;")
-        lines.append(f"  }} {record.name}{'_job' * is_job}_t;")
+        lines += _sv_struct(record)
     return "\n".join([*lines, "endpackage", "/* verilator lint_on UNUSEDPARAM */", ""])
+
+
+def _sv_struct(record: Record) -> list[str]:
+    """A packed struct, which lists its highest bits first. A job's is at least as wide as the registers."""
+    name, words = record.name, len(record.words)
+    if isinstance(record, JobFormat):
+        name, words = f"{name}_job", max(words, registers.ARG_WORDS)
+    lines = ["  typedef struct packed {"]
+    bits_left = 32 * words
+    for field in reversed(list(record.fields())):
+        start = 32 * field.word + field.low
+        end = start + field.width
+        if end < bits_left:
+            lines.append(f"    logic [{bits_left - end - 1}:0] unused_{end};")
+        bit_range = "" if field.width == 1 else f"[{field.width - 1}:0] "
+        lines.append(f"    logic {bit_range}{field.name};")
+        bits_left = start
+    if bits_left:
+        lines.append(f"    logic [{bits_left - 1}:0] unused_0;")
+    return [*lines, f"  }} {name}_t;"]
 
 
 def cpp_header(config: Config) -> str:
@@ -48,19 +57,38 @@ def cpp_header(config: Config) -> str:
     lines.append(f"constexpr uint32_t IDENTITY[] = {{{', '.join(map(str, identity(config.engines)))}}};")
     lines.append("struct Args { uint32_t word[JOB_ARG_WORDS]; };")
     for record in _all_records():
-        struct = record.name.title().replace("_", "") + "Job" * isinstance(record, JobFormat)
-        fields = list(record.fields())
-        lines.append(f"struct {struct} {{")
-        lines += [f"  {'bool' if width == 1 else 'uint32_t'} {name};" for name, _, _, width in fields]
-        lines += ["};", f"inline {struct} decode_{record.name}(const Args &args) {{", f"  {struct} job;"]
-        lines += [
-            f"  job.{name} = (args.word[{word}] >> {low}) & {(1 << width) - 1:#x}u;"
-            for name, word, low, width in fields
-        ]
-        lines += ["  return job;", "}", f"inline Args encode(const {struct} &job) {{", "  Args args = {};"]
-        lines += [f"  args.word[{word}] |= uint32_t(job.{name}) << {low};" for name, word, low, _ in fields]
-        lines += ["  return args;", "}"]
+        lines += _cpp_struct(record)
     return "\n".join([*lines, "}  // namespace mmul", ""])
+
+
+def _cpp_struct(record: Record) -> list[str]:
+    """A struct, with the functions that decode it from a job's words and encode it as them."""
+    struct = camel_case(record.name)
+    if isinstance(record, JobFormat):
+        struct += "Job"
+    fields = list(record.fields())
+    return [
+        f"struct {struct} {{",
+        *(f"  {'bool' if field.width == 1 else 'uint32_t'} {field.name};" for field in fields),
+        "};",
+        f"inline {struct} decode_{record.name}(const Args &args) {{",
+        f"  {struct} job;",
+        *(
+            f"  job.{field.name} = (args.word[{field.word}] >> {field.low}) & {field.limit:#x}u;"
+            for field in fields
+        ),
+        "  return job;",
+        "}",
+        f"inline Args encode(const {struct} &job) {{",
+        "  Args args = {};",
+        *(f"  args.word[{field.word}] |= uint32_t(job.{field.name}) << {field.low};" for field in fields),
+        "  return args;",
+        "}",
+    ]
+
+
+def camel_case(name: str) -> str:
+    return name.title().replace("_", "")
 
 
 def hls_control_pragmas(config: Config) -> str:
@@ -83,6 +111,7 @@ def _all_records() -> list[Record]:
 
 
 def constants(config: Config) -> dict[str, int]:
+    """What both languages get: the configuration's sizes, and the integers of the registers and the jobs."""
     values = {name.upper(): value for name, value in asdict(config.engines).items()}
     values["IDENTITY_ITEMS"] = len(identity(config.engines))
     values["ENGINES"] = len(engines_in(config.engines))
@@ -96,6 +125,7 @@ def constants(config: Config) -> dict[str, int]:
 
 
 def _exported(module: ModuleType) -> Iterator[tuple[str, int]]:
+    """A module's opcodes, the members of its enums and its integer constants, by their names in hardware."""
     for name, value in vars(module).items():
         if isinstance(value, JobFormat):
             yield f"OP_{value.name.upper()}", value.opcode

@@ -36,6 +36,8 @@ class Engines:
 
 @dataclass(frozen=True)
 class Config:
+    """What one overlay is built from: a board, a clock and the engines' sizes."""
+
     name: str
     board: Board
     clock_mhz: float

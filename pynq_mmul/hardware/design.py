@@ -1,6 +1,7 @@
 """The block design's cells and addresses, shared by the driver, the simulated board and the build."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .clocks import pl_clk0_mhz
 from .config import Config
@@ -18,6 +19,13 @@ class Cell:
     name: str
     address: int
     interface: str
+
+
+class CellContents(NamedTuple):
+    """What Vivado puts in a cell."""
+
+    vlnv: str
+    settings: dict[str, int]
 
 
 IP = Cell("mmul", 0xA000_0000, "s_axi_control")
@@ -85,7 +93,9 @@ def _port_settings(memory_ports: int) -> dict[str, object]:
     """Registers are on HPM0, which Vivado calls M_AXI_GP0. S_AXI_GP0 is the DMA's HPC0, and GP2 is HP0."""
     slaves = [0, *range(2, 2 + memory_ports)]
     return {
-        **{f"PSU__USE__M_AXI_GP{port}": int(port == 0) for port in range(3)},
+        "PSU__USE__M_AXI_GP0": 1,
+        "PSU__USE__M_AXI_GP1": 0,
+        "PSU__USE__M_AXI_GP2": 0,
         **{f"PSU__USE__S_AXI_GP{port}": 1 for port in slaves},
         "PSU__MAXIGP0__DATA_WIDTH": 128,
         **{f"PSU__SAXIGP{port}__DATA_WIDTH": 8 * BEAT_BYTES for port in slaves},
@@ -93,16 +103,16 @@ def _port_settings(memory_ports: int) -> dict[str, object]:
     }
 
 
-def addressed_cells(config: Config, form: str) -> dict[Cell, tuple[str, dict[str, int]]]:
-    """Each cell on the register bus, with its VLNV and settings. `form` is "hls" or "rtl"."""
-    cells: dict[Cell, tuple[str, dict[str, int]]] = {
-        IP: (IP_VLNV[form], {}),
-        DMA: (DMA_VLNV, DMA_SETTINGS),
-        RESET: (RESET_VLNV, RESET_SETTINGS),
-        SEQUENCER: (SEQUENCER_VLNV, {}),
+def addressed_cells(config: Config, form: str) -> dict[Cell, CellContents]:
+    """Each cell on the register bus, with its core. `form` is "hls" or "rtl"."""
+    cells = {
+        IP: CellContents(IP_VLNV[form], {}),
+        DMA: CellContents(DMA_VLNV, DMA_SETTINGS),
+        RESET: CellContents(RESET_VLNV, RESET_SETTINGS),
+        SEQUENCER: CellContents(SEQUENCER_VLNV, {}),
     }
     if config.engines.links:
-        cells[NETWORK] = (NETWORK_VLNV, {})
+        cells[NETWORK] = CellContents(NETWORK_VLNV, {})
     return cells
 
 

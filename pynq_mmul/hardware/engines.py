@@ -12,7 +12,10 @@ INPUT_STREAMS = ("in", "side", "weight")
 
 @dataclass(frozen=True)
 class Engine:
-    """Its RTL is rtl/NAME/, its HLS is hls/NAME*, and its sizes are the fields of `Engines` named NAME_*."""
+    """A part of the IP that does some kinds of job.
+
+    Its RTL is rtl/NAME/, its HLS is hls/NAME*, and its sizes are the fields of `Engines` named NAME_*.
+    """
 
     name: str
     jobs: tuple[JobFormat, ...]
@@ -38,7 +41,7 @@ def engines_in(sizes: Engines) -> list[Engine]:
 def has_pipe_streams(sizes: Engines) -> bool:
     """Whether the IP and the network block have streams between them for an engine's own use."""
     names = [engine.name for engine in engines_in(sizes) if engine.pipes]
-    if len(names) > bool(sizes.links):
+    if len(names) > 1 or (names and not sizes.links):
         raise ValueError(
             f"a configuration needs links for {' and '.join(names)}, and one engine at most can use them"
         )

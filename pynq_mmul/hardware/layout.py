@@ -6,26 +6,39 @@ from functools import cached_property
 from typing import NamedTuple
 
 
+class Field(NamedTuple):
+    """A named run of bits in one word of a record."""
+
+    name: str
+    word: int
+    low: int  # its lowest bit
+    width: int
+
+    @property
+    def limit(self) -> int:
+        """The largest value that it holds."""
+        return (1 << self.width) - 1
+
+
 @dataclass(frozen=True)
 class Record:
-    """`words` has one dict for each word, from field name to width, lowest bits first."""
+    """A format of packed fields. `words` has a dict for each word, from name to width, lowest bits first."""
 
     name: str
     words: tuple[dict[str, int], ...] = field(kw_only=True, compare=False)
 
-    def fields(self) -> Iterator[tuple[str, int, int, int]]:
-        """Each field's name, word, lowest bit and width."""
+    def fields(self) -> Iterator[Field]:
         for index, word in enumerate(self.words):
             low = 0
             for name, width in word.items():
-                yield name, index, low, width
+                yield Field(name, index, low, width)
                 low += width
 
     def pack(self, **values: int) -> list[int]:
         """The words' values. A field that is left out is zero."""
         words = [0] * len(self.words)
         for name, value in values.items():
-            index, low, width = self._places[name]
+            _, index, low, width = self._fields[name]
             if not 0 <= value < 1 << width:
                 raise ValueError(f"{self.name}: {name}={value} does not fit {width} bits")
             words[index] |= int(value) << low
@@ -33,11 +46,11 @@ class Record:
 
     def limit(self, name: str) -> int:
         """The largest value that a field holds."""
-        return (1 << self._places[name][2]) - 1
+        return self._fields[name].limit
 
     @cached_property
-    def _places(self) -> dict[str, tuple[int, int, int]]:
-        return {name: (index, low, width) for name, index, low, width in self.fields()}
+    def _fields(self) -> dict[str, Field]:
+        return {each.name: each for each in self.fields()}
 
 
 @dataclass(frozen=True)
@@ -51,5 +64,7 @@ class JobFormat(Record):
 
 
 class Job(NamedTuple):
+    """One job's arguments, packed."""
+
     format: JobFormat
     words: list[int]

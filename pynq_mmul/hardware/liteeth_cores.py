@@ -36,6 +36,8 @@ GENERATED_STYLE = (
 
 
 class Core(Module):
+    """A Migen module that collects the ports of its Verilog."""
+
     def __init__(self) -> None:
         self.ports: set[Signal] = set()
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from ..support.paths import HLS, RTL
 from . import codegen
 from .config import Config
-from .engine_wiring import cpp_engines, sv_engines
+from .cpp_wiring import cpp_engines
 from .engines import ENGINES, engines_in
+from .sv_wiring import sv_engines
 
 Sources = dict[str, str]  # from file name to text, in the order to compile them
 

@@ -22,7 +22,7 @@ from .devices.board_model import model_name
 from .errors import DeviceError
 from .hardware import design, registers
 from .hardware.jobs.network import Collective
-from .measure.layers import reference_layers, sample_layers
+from .measure.layers import reference_outputs, sample_graph
 from .measure.references import (
     random_integers,
     reference_matmul,
@@ -31,7 +31,6 @@ from .measure.references import (
     require_same_sweeps,
 )
 from .measure.timer import rate
-from .operations.layers import compile_layers
 from .operations.problems import obstacle
 from .operations.run import duration
 from .support.progress import Progress
@@ -173,12 +172,12 @@ def _epilogue(dev: Any, rng: np.random.Generator) -> Work:
 
 
 def _layers(dev: Any, rng: np.random.Generator) -> Work:
-    layers = sample_layers(rng)
-    inputs, outputs = {"x": random_integers(rng, (2, 23, 18, 3))}, [layer.output for layer in layers]
+    images = random_integers(rng, (2, 23, 18, 3))
+    graph = sample_graph(rng, images.shape)
     with dev.operation():
-        found = compile_layers(dev.backend, layers, outputs).run(inputs)
-    for name, expected in reference_layers(layers, inputs).items():
-        require_same(found[name], expected, f"{dev.name}, in the {name} layer,")
+        results = dev.backend.compile(graph)(images)
+    for tensor, found, expected in zip(graph.outputs, results, reference_outputs(graph, images), strict=True):
+        require_same(found, expected, f"{dev.name}, in the {tensor.name} layer,")
     return None
 
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from .. import api
-from ..devices.layers import Convolution, Epilogue, Window
 from ..errors import DeviceError
-from ..measure.layers import BYTE, reference_layers
+from ..graph.epilogue import Epilogue
+from ..graph.graph import Graph, apply
+from ..graph.layers import Convolution, Window
+from ..graph.tensor import Tensor
+from ..measure.layers import BYTE, reference_outputs
 from ..measure.references import random_integers, require_same
 from ..measure.timer import best_seconds, rate
 from ..models.report import Report
-from ..operations.layers import compile_layers
 from ..operations.run import duration
 from ..support.table import Table
 from . import Settings
@@ -79,19 +81,19 @@ def _depthwise_table(dev: Any, shapes: list[tuple[int, int, int]]) -> Table:
     rng = np.random.default_rng(0)
     for size, channels, stride in shapes:
         layer = Convolution(
-            input="x",
             input_dtype=BYTE,
             channels=channels,
-            output="y",
             window=Window((3, 3), (stride, stride), padding=(1, 1, 1, 1)),
             epilogue=Epilogue(scale=np.full(channels, 0.003, np.float32), zero_point=128, dtype=BYTE),
             weights=random_integers(rng, (3, 3, 1, channels), np.int8),
             weight_zero_point=np.zeros(channels, np.int8),
         )
-        inputs = {"x": random_integers(rng, (1, size, size, channels))}
+        x = random_integers(rng, (1, size, size, channels))
+        operation = apply(layer, Tensor(x.shape, BYTE, "x"), "y")
+        graph = Graph([operation.input], [operation], [operation.output])
         with dev.operation():
-            y = compile_layers(dev.backend, [layer], ["y"]).run(inputs)["y"]
-        require_same(y, reference_layers([layer], inputs)["y"], dev.description)
+            (y,) = dev.backend.compile(graph)(x)
+        require_same(y, reference_outputs(graph, x)[0], dev.description)
         cycles, peak = dev.last_run.cycles, dev.backend.engines.macs_per_cycle
         macs = 9 * y.size / cycles
         table.add(f"{size}×{size}×{channels}", stride, f"{cycles:,}", f"{macs:.0f}", f"{macs / peak:.1%}")

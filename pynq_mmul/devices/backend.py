@@ -1,18 +1,23 @@
 """What a device must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from ..errors import DeviceError
-from .layers import CompiledLayers, Convolution, Epilogue, Layer
+from ..graph.epilogue import Epilogue
+from ..graph.graph import Graph, product_graph
+from ..graph.layers import LONGEST_EXACT_K, Layer
+from .executable import Executable
+from .host_executable import HostExecutable
+from .host_product import HostProduct
 from .poisson.levels import PoissonEngine
+from .weights import Weights
 
-# The longest sum of 8-bit products that cannot overflow int32.
-LONGEST_EXACT_K = 32768
-STACK_BATCH = 16  # a call takes a stack's matrices up to this many times `max_stacked_bytes`
+CACHED_PRODUCTS = 128
 
 
 @dataclass(init=False)  # every call makes one, and the class's own values cost it nothing
@@ -24,13 +29,6 @@ class Meter:
     transfers: int = 0
     kernel_seconds: float | None = None
     transfer_seconds: float | None = None
-
-
-class ResidentWeights:
-    """A piece of B that a device holds between calls. A device's copy goes when this object does."""
-
-    def __init__(self, b: np.ndarray) -> None:
-        self.b = b
 
 
 class Backend(ABC):
@@ -54,19 +52,38 @@ class Backend(ABC):
         """Starts an operation."""
         self.meter = Meter()
 
+    def compile(self, graph: Graph) -> Executable:
+        """Readies a graph of supported layers. Unless a device does better, it only multiplies."""
+        graph.check()
+        return HostProduct(self, graph) if graph.is_one_product else HostExecutable(self, graph)
+
+    def why_unsupported(self, layer: Layer) -> str | None:
+        """Why the device cannot run a layer, in words for a report, or None if it can."""
+        if (terms := layer.macs_per_sum) > LONGEST_EXACT_K:
+            return f"its sums have {terms:,} terms, and int32 is sure to hold only {LONGEST_EXACT_K:,}"
+        return None
+
+    def run_product(
+        self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray
+    ) -> None:
+        """Runs the graph of one product, of two matrices or of two equally long stacks of them."""
+        self._compiled_product(a.shape, a.dtype, out.shape[-1], b.dtype, epilogue).run((a, b), (out,))
+
+    @cached_property
+    def _compiled_product(self) -> Any:
+        return lru_cache(CACHED_PRODUCTS)(lambda *signature: self.compile(product_graph(*signature)))
+
     def piece_of_b(self, k: int, n: int) -> tuple[int, int]:
         """The shape of the pieces to cut a k x n B into. Rows beyond LONGEST_EXACT_K are cut anyway."""
         return k, n
 
-    def make_resident(self, b: np.ndarray) -> ResidentWeights:
-        """Puts a piece of B on the device. The array never changes afterwards."""
-        return ResidentWeights(b)
+    def pack(self, weights: Weights) -> Any:
+        """Puts a piece of B on the device. `multiply` finds what this returns in `weights.packed`."""
+        return None
 
     @abstractmethod
-    def multiply(
-        self, a: np.ndarray, b: np.ndarray | ResidentWeights, epilogue: Epilogue, out: np.ndarray
-    ) -> None:
-        """Sets `out` to `a @ b`, passed through `epilogue`, which has no residual.
+    def multiply(self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray) -> None:
+        """Sets `out` to `a @ b`, for one piece of B, passed through `epilogue`, which has no residual.
 
         Its scales are below MAX_SCALE, and if its type is int32, no operands can make the result overflow.
         `a` and `b` are int8 or uint8. All three are 2-D with any strides, and `out` overlaps neither.
@@ -74,26 +91,6 @@ class Backend(ABC):
         `a` may have any number of rows: the device takes them a block at a time, in bounded memory.
         It passes each block's multiply-accumulates to `support.progress.advance`.
         """
-
-    def repeater(self) -> Callable[[], bool] | None:
-        """A function that does this operation's product again, if that was one run on the caller's memory.
-
-        The function returns False, having done nothing, once it no longer can.
-        """
-        return None
-
-    def why_unsupported(self, layer: Layer) -> str | None:
-        """Why the device cannot run a layer, in words for a report, or None if it can."""
-        if isinstance(layer, Convolution) and (k := layer.weights[..., 0].size) > LONGEST_EXACT_K:
-            return f"its sums have {k:,} terms, and int32 is sure to hold only {LONGEST_EXACT_K:,}"
-        return None
-
-    def compile_layers(self, layers: Sequence[Layer], outputs: Sequence[str]) -> CompiledLayers | None:
-        """Readies supported layers to run in order, as one program. Tensors that none writes are its inputs.
-
-        A device without a layer engine returns None, and its layers then run through `multiply`.
-        """
-        return None
 
     def poisson_engine(self) -> PoissonEngine:
         """The part of the device that sweeps grids and runs multigrid."""
@@ -103,5 +100,6 @@ class Backend(ABC):
         """A zeroed array that the device uses in place. It stays valid after `close`."""
         return np.zeros(shape, dtype)
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Gives back what the device holds."""
+        self._compiled_product.cache_clear()

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from ..graph.epilogue import Epilogue
 from ..support.progress import advance
-from .backend import Backend, ResidentWeights
-from .host import as_slices, values_of
+from .backend import Backend
+from .host import as_slices
 from .host_epilogue import apply_epilogue
-from .layers import Epilogue
 from .poisson.levels import PoissonEngine
 from .poisson.numpy_levels import NumpyEngine
+from .weights import Weights
 
 # float32 holds every integer up to 2**24, and a product of two int8 values is at most 2**14.
 EXACT_SIGNED_K = 1024
@@ -24,12 +25,6 @@ class FloatOperand:
         self.values = ((matrix ^ 128).view(np.int8) if self.offset else matrix).astype(np.float32)
 
 
-class ResidentFloats(ResidentWeights):
-    def __init__(self, b: np.ndarray) -> None:
-        super().__init__(b)
-        self.operand = FloatOperand(b, len(b))
-
-
 class BlasBackend(Backend):
     name = "numpy"
     description = f"NumPy {np.__version__} on the host"
@@ -37,14 +32,12 @@ class BlasBackend(Backend):
     def piece_of_b(self, k: int, n: int) -> tuple[int, int]:
         return k, max(1, 4 * ELEMENTS_AT_ONCE // max(k, 4))
 
-    def make_resident(self, b: np.ndarray) -> ResidentWeights:
-        return ResidentFloats(b)
+    def pack(self, weights: Weights) -> FloatOperand:
+        return FloatOperand(weights.matrix, len(weights.matrix))
 
-    def multiply(
-        self, a: np.ndarray, b: np.ndarray | ResidentWeights, epilogue: Epilogue, out: np.ndarray
-    ) -> None:
+    def multiply(self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray) -> None:
         k = a.shape[-1]
-        right = b.operand if isinstance(b, ResidentFloats) else FloatOperand(values_of(b), k)
+        right = b.packed if isinstance(b, Weights) else FloatOperand(b, k)
         for rows in as_slices(a.shape[-2], ELEMENTS_AT_ONCE // max(k, out.shape[-1])):
             apply_epilogue(_exact_sums(FloatOperand(a[..., rows, :], k), right), epilogue, out[..., rows, :])
             advance(out[..., rows, :].size * k)

@@ -2,12 +2,6 @@
 
 import numpy as np
 
-from .backend import ResidentWeights
-
-
-def values_of(b: np.ndarray | ResidentWeights) -> np.ndarray:
-    return b.b if isinstance(b, ResidentWeights) else b
-
 
 def as_slices(length: int, step: int) -> list[slice]:
     """Cuts `range(length)` into runs of `step`, or of one if `step` is zero."""

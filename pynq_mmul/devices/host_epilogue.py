@@ -1,22 +1,25 @@
 """The epilogue in NumPy, for sums that a device cannot finish itself."""
 
+from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .backend import Backend, ResidentWeights
+from ..graph.epilogue import INT32, LIMITS, RAW_SUMS, RESIDUAL_SHIFT, Epilogue, Residual
 from .host import as_slices
-from .layers import INT32, RESIDUAL_SHIFT, Epilogue, Residual
+from .weights import Weights
+
+if TYPE_CHECKING:
+    from .backend import Backend
 
 SUMS_PER_CALL = 1 << 21  # bounds the sums that wait on the host
 SUMS_PER_PASS = 1 << 15  # their 64-bit temporaries stay in the cache
 MAX_EXACT_SUM = 2**29  # times a float32's 24 bits, it fits a float64's 53
-LIMITS = {np.dtype(kind): (np.iinfo(kind).min, np.iinfo(kind).max) for kind in (np.int8, np.uint8, np.int32)}
-RAW_SUMS = Epilogue()
 
 
 def multiply_with_host_epilogue(
-    backend: Backend, a: np.ndarray, b: np.ndarray | ResidentWeights, epilogue: Epilogue, out: np.ndarray
+    backend: "Backend", a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray
 ) -> None:
     """`Backend.multiply`, with only the product on the device."""
     for rows in as_slices(out.shape[-2], SUMS_PER_CALL // out[..., 0, :].size):
@@ -40,14 +43,18 @@ def apply_epilogue(
         if epilogue.zero_point:
             values += epilogue.zero_point
         _saturate(values, epilogue)
-        if residual is None and epilogue.table is None:
-            out[part] = values
-            continue
-        q = values.astype(epilogue.dtype).view(np.uint8)
-        if epilogue.residual and residual is not None:
-            pairs = q.astype(np.uint16) << 8 | residual[part].view(np.uint8)
-            q = _residual_table(epilogue.residual, epilogue.dtype, epilogue.zero_point).take(pairs)
-        out[part] = q if epilogue.table is None else epilogue.table.take(q.view(np.uint8))
+        out[part] = _looked_up(values, epilogue, None if residual is None else residual[part])
+
+
+def _looked_up(values: np.ndarray, epilogue: Epilogue, residual: np.ndarray | None) -> np.ndarray:
+    """The steps from bytes to a byte, which are tables: the residual's, and then the layer's."""
+    if residual is None and epilogue.table is None:
+        return values
+    values = values.astype(epilogue.dtype)
+    if epilogue.residual and residual is not None:
+        pairs = values.view(np.uint8).astype(np.uint16) << 8 | residual.view(np.uint8)
+        values = _residual_table(epilogue.residual, epilogue.dtype, epilogue.zero_point).take(pairs)
+    return values if epilogue.table is None else epilogue.table.take(values.view(np.uint8))
 
 
 def _shifted(sums: np.ndarray, epilogue: Epilogue) -> np.ndarray:
@@ -58,7 +65,12 @@ def _shifted(sums: np.ndarray, epilogue: Epilogue) -> np.ndarray:
 
 
 def _scaled(sums: np.ndarray, epilogue: Epilogue) -> np.ndarray:
+    """Float64 holds most products exactly. Columns whose sums are too wide for that take a slower way."""
     assert epilogue.scale is not None
+    if epilogue.negative_scale is not None:
+        is_negative = sums < (0 if epilogue.bias is None else -epilogue.bias.astype(np.int64))
+        below = _scaled(sums, replace(epilogue, scale=epilogue.negative_scale, negative_scale=None))
+        return np.where(is_negative, below, _scaled(sums, replace(epilogue, negative_scale=None)))
     values, scale = sums.astype(np.float64), epilogue.scale.astype(np.float64)
     largest = np.full(len(scale), max(int(sums.max()), -int(sums.min())))
     if epilogue.bias is not None:

@@ -4,14 +4,15 @@ import time
 
 import numpy as np
 
+from ..graph.epilogue import Epilogue
 from ..support.progress import advance
-from .backend import Backend, ResidentWeights
+from .backend import Backend
 from .c_library import STEPS_PER_CALL, CLibrary
-from .host import as_slices, values_of
+from .host import as_slices
 from .host_epilogue import apply_epilogue
-from .layers import Epilogue
 from .poisson.levels import PoissonEngine
 from .poisson.plain_c import PlainCEngine
+from .weights import Weights, values_of
 
 SUMS_PER_CALL = 1 << 20
 MIN_TIMED_STEPS = 1 << 18  # some 100 us, which any system's clock resolves
@@ -29,9 +30,7 @@ class PlainCBackend(Backend):
     def piece_of_b(self, k: int, n: int) -> tuple[int, int]:
         return k, min(STEPS_PER_CALL // k, SUMS_PER_CALL)
 
-    def multiply(
-        self, a: np.ndarray, b: np.ndarray | ResidentWeights, epilogue: Epilogue, out: np.ndarray
-    ) -> None:
+    def multiply(self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray) -> None:
         b = np.ascontiguousarray(values_of(b))
         loop = f"matmul_{_type_name(a)}_{_type_name(b)}"
         shifts = epilogue.only_shifts and out.dtype == np.int32  # the assignment's case, wholly in C

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..devices.layers import Elementwise, Epilogue, Layer
+from ..graph.epilogue import Epilogue
+from ..graph.layers import Elementwise, Layer
 from .graph import ancestors
 from .steps import DeviceLayer, Step
 
@@ -20,34 +21,40 @@ def fuse(
     for step in steps:
         if not (isinstance(step, DeviceLayer) and isinstance(step.layer, Elementwise)):
             continue
-        for name, epilogue in _forms(step):
+        for name, other, epilogue in _forms(step):
             first = writers[name]
             if (
                 isinstance(first, DeviceLayer)
                 and readers[name] == 1
                 and (both := _merged(first.layer.epilogue, epilogue))
             ):
-                layer = replace(first.layer, output=step.output, epilogue=both)
+                layer = replace(first.layer, epilogue=both)
                 if not why_unsupported(layer):
                     addend = step.addend if epilogue.residual else first.addend
-                    writers[step.output] = DeviceLayer(layer, first.nodes + step.nodes, addend)
+                    writers[step.output] = DeviceLayer(
+                        layer,
+                        first.nodes + step.nodes,
+                        first.input,
+                        step.output,
+                        other or first.residual,
+                        addend,
+                    )
                     break
 
 
-def _forms(step: DeviceLayer) -> Iterator[tuple[str, Epilogue]]:
+def _forms(step: DeviceLayer) -> Iterator[tuple[str, str, Epilogue]]:
     """The layer as what follows each of its inputs."""
-    layer, epilogue = step.layer, step.layer.epilogue
-    yield layer.input, epilogue
+    epilogue = step.layer.epilogue
+    yield step.input, step.residual, epilogue
     if (add := epilogue.residual) and step.addend is None:
         swapped = replace(
             add,
-            input=layer.input,
             input_dtype=epilogue.dtype,
             input_zero_point=epilogue.zero_point,
             input_multiplier=add.multiplier,
             multiplier=add.input_multiplier,
         )
-        yield add.input, replace(epilogue, zero_point=add.input_zero_point, residual=swapped)
+        yield step.residual, step.input, replace(epilogue, zero_point=add.input_zero_point, residual=swapped)
 
 
 def _merged(first: Epilogue, then: Epilogue) -> Epilogue | None:

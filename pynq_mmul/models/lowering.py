@@ -8,18 +8,13 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from ..devices.layers import (
-    INT32,
-    MAX_MULTIPLIER,
-    MAX_SCALE,
-    RESIDUAL_SHIFT,
+from ..graph.epilogue import INT32, MAX_MULTIPLIER, MAX_SCALE, RESIDUAL_SHIFT, Epilogue, Residual
+from ..graph.layers import (
     AveragePool,
     Convolution,
     Elementwise,
-    Epilogue,
     Layer,
     MaxPool,
-    Residual,
     Window,
 )
 from .axes import read_axes
@@ -118,7 +113,7 @@ class Lowering:
             weight_zero_point=zero_points,
             input_zero_point=x.zero_point,
         )
-        self.placement.publish(operation.result, self._add(layer, operation.nodes, source.layout), *finish)
+        self.placement.publish(operation.result, self._add(layer, operation.nodes, source), *finish)
 
     def _convolution_input(
         self, operation: Operation, weights: np.ndarray
@@ -178,7 +173,7 @@ class Lowering:
                 raise Unsupported("it divides by fewer pixels at the edges")
             epilogue = _requantize(operation, y, scale / np.float32(math.prod(kernel)), None)
             layer = self._layer(AveragePool, source, epilogue, window=window, input_zero_point=x.zero_point)
-        result = self._add(layer, operation.nodes, source.layout)
+        result = self._add(layer, operation.nodes, source)
         if flattened:
             self._reshaped[y.name] = result, self._size(node.outputs[0]) if windowed else (1,)
             self.reasons[node] = READ_RESHAPED
@@ -210,11 +205,11 @@ class Lowering:
             bias=np.full(source.channels, -x.zero_point, INT32),
             zero_point=x.zero_point,
             dtype=x.dtype,
-            residual=Residual(other, r.dtype, r.zero_point, theirs, ours, y.zero_point, y.dtype),
+            residual=Residual(r.dtype, r.zero_point, theirs, ours, y.zero_point, y.dtype),
             table=_clipping_table(operation, y),
         )
         layer = self._layer(Elementwise, source, epilogue)
-        self.placement.publish(y.name, self._add(layer, operation.nodes, source.layout, addend))
+        self.placement.publish(y.name, self._add(layer, operation.nodes, source, other, addend))
 
     def _table(self, name: str, source: Source) -> None:
         root, dtype = source.root, self._graph.byte_type(source.root)
@@ -227,7 +222,7 @@ class Lowering:
             result = image[0] if image else self._fetch_any(root, dtype)
             if not is_identity(table, dtype):
                 layer = self._layer(Elementwise, result, Epilogue(dtype=dtype, table=table))
-                result = self._add(layer, nodes, result.layout)
+                result = self._add(layer, nodes, result)
         except Unsupported as reason:
             self._tables.restart_at(name)
             self.reasons |= dict.fromkeys(nodes, str(reason))
@@ -263,23 +258,26 @@ class Lowering:
         return shape[axis] if len(shape) > max(axis, 0) else None
 
     def _layer(self, kind: type[Layer], source: Placed, epilogue: Epilogue, **fields: Any) -> Layer:
-        output = self.placement.new_name(kind.__name__)
         return kind(
-            input=source.name,
             input_dtype=source.dtype,
             channels=source.channels,
-            output=output,
             epilogue=epilogue,
             **fields,
         )
 
     def _add(
-        self, layer: Layer, nodes: list[Node], layout: Layout, addend: np.ndarray | None = None
+        self,
+        layer: Layer,
+        nodes: list[Node],
+        source: Placed,
+        residual: str = "",
+        addend: np.ndarray | None = None,
     ) -> Placed:
         if reason := self._why_unsupported(layer):
             raise Unsupported(reason)
-        self.placement.writers[layer.output] = DeviceLayer(layer, nodes, addend)
-        return Placed(layer.output, layer.epilogue.result_dtype, layer.output_channels, layout)
+        output = self.placement.new_name(type(layer).__name__)
+        self.placement.writers[output] = DeviceLayer(layer, nodes, source.name, output, residual, addend)
+        return Placed(output, layer.epilogue.result_dtype, layer.output_channels, source.layout)
 
 
 def _per_column(values: np.ndarray, columns: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from .plan import Plan
 from .reader import ModelSource, read_model
 from .report import Report, report_host_run, report_plan
 from .runtime import Session
-from .stages import Compiler, UnsuitableInput
+from .stages import UnsuitableInput
 
 
 class Model:
@@ -26,13 +26,12 @@ class Model:
         self,
         source: ModelSource,
         backend: Backend,
-        compile_layers: Compiler,
         operation: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self._backend, self._compile_layers, self._operation = backend, compile_layers, operation
+        self._backend, self._compile_layers, self._operation = backend, backend.compile, operation
         try:
             self._graph = graph = Graph(read_model(source))
-            self._plan = Plan(graph, backend.why_unsupported, compile_layers)
+            self._plan = Plan(graph, backend.why_unsupported, backend.compile)
         except ValueError as error:
             place = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
             problem = "the model is damaged: a name is not text" if isinstance(error, UnicodeError) else error

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from ..devices.layers import Layer
+from ..graph.layers import Layer
 from ..support.progress import Progress
 from .fusion import fuse
 from .graph import Graph

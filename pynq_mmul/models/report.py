@@ -63,7 +63,7 @@ def report_plan(plan: Plan, backend: Backend) -> Report:
         summary = "Nothing was offloaded. The report's notes say why."
     else:
         summary = f"Nothing was offloaded. {HOW_TO_QUANTIZE}"
-    if cycles := sum(sum(stage.compiled.cycles or ()) for stage in plan.device_stages):
+    if cycles := sum(sum(stage.cycles or ()) for stage in plan.device_stages):
         summary += f" The layers took {cycles:,} {'simulated ' * backend.simulated}cycles in the last run."
     return Report(backend.name, summary, nodes, layers, starts, plan.host_seconds)
 
@@ -80,9 +80,7 @@ def _device_nodes(plan: Plan) -> dict[Node, NodeReport]:
         for index, step in enumerate(stage.layers):
             shown = [node for node in step.nodes if node not in heads and not _is_hidden(plan.graph, node)]
             head, *others = shown or step.nodes[-1:]
-            cycles, macs = (
-                counts[index] if counts else None for counts in (stage.compiled.cycles, stage.macs)
-            )
+            cycles, macs = (counts[index] if counts else None for counts in (stage.cycles, stage.macs))
             heads[head] = NodeReport(head.name, head.operator, True, "", cycles, macs)
             parts |= {
                 node: NodeReport(node.name, node.operator, True, f"part of {head.name}") for node in others

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.layers import CompiledLayers, Convolution, Layer, Shape
+from ..devices.executable import Executable
+from ..graph.graph import Graph as DeviceGraph
+from ..graph.graph import apply
+from ..graph.tensor import Shape, Tensor
 from ..support.progress import Progress
 from .graph import Graph, Node, ancestors
 from .steps import DeviceLayer, Step, ToDevice, ToHost
 
-Compiler = Callable[[Sequence[Layer], Sequence[str]], CompiledLayers]
+Compiler = Callable[[DeviceGraph], Executable]
 
 
 class UnsuitableInput(Exception):
@@ -38,44 +41,54 @@ class DeviceStage:
         written = [step.output for step in self.layers]
         wanted = {*outputs, *(step.input for step in self._after)}
         self._layer_inputs = _read_by(self.layers)
-        self.compiled = compile_layers(
-            [step.layer for step in self.layers], [name for name in written if name in wanted]
-        )
-        self.macs: list[int] = []  # of each layer in the last run
+        self._layer_outputs = [name for name in written if name in wanted]
+        self._compile = compile_layers
+        self._compiled: Executable | None = None
         self._shapes: list[Shape] | None = None
-        self._addends: dict[str, np.ndarray] = {}
+        self._addends = [step.addend.reshape(1, 1, 1, -1) for step in self.layers if step.addend is not None]
+
+    @property
+    def macs(self) -> list[int]:
+        return [operation.macs for operation in self._compiled.graph.operations] if self._compiled else []
+
+    @property
+    def cycles(self) -> list[int] | None:
+        return self._compiled.cycles if self._compiled else None
 
     def run(self, values: Mapping[str, Any]) -> dict[str, Any]:
         tensors = {name: values[name] for name in self.inputs}
         tensors |= {step.output: step.run(tensors) for step in self._before}
         inputs = {name: tensors[name] for name in self._layer_inputs}
-        if (shapes := [x.shape for x in inputs.values()]) != self._shapes:
-            self._adopt_shapes(dict(zip(inputs, shapes, strict=True)))
+        shapes = [x.shape for x in inputs.values()]
+        if not self._compiled or shapes != self._shapes:
+            self._shapes = None
+            self._compiled = self._compile(self._graph_for(inputs))
             self._shapes = shapes
         with Progress("model", sum(self.macs), "MAC"):
-            tensors |= self.compiled.run(inputs | self._addends)
+            tensors |= zip(self._layer_outputs, self._compiled(*inputs.values(), *self._addends), strict=True)
         for step in self._after:
             tensors[step.output] = step.run(tensors)
         return {name: tensors[name] for name in self._outputs}
 
-    def _adopt_shapes(self, shapes: dict[str, Shape]) -> None:
-        macs, addends = [], {}
+    def _graph_for(self, arrays: Mapping[str, np.ndarray]) -> DeviceGraph:
+        tensors = {name: Tensor(x.shape, x.dtype, name) for name, x in arrays.items()}
+        inputs, operations = list(tensors.values()), []
         for step in self.layers:
-            layer, name = step.layer, step.nodes[0].name
-            given = shapes[layer.input]
-            shape = shapes[layer.output] = layer.output_shape(given)
-            if given[3] != layer.channels:
-                raise UnsuitableInput(f"{name} got {given[3]} channels, not {layer.channels}")
-            if min(*given, *shape) < 1:
+            layer, name, x = step.layer, step.nodes[0].name, tensors[step.input]
+            shape = layer.output_shape(x.shape)
+            if x.channels != layer.channels:
+                raise UnsuitableInput(f"{name} got {x.channels} channels, not {layer.channels}")
+            if min(*x.shape, *shape) < 1:
                 raise UnsuitableInput(f"{name} got or gave an empty tensor")
+            residual = tensors.get(step.residual)
             if step.addend is not None:
-                addends[layer.inputs[1]] = np.broadcast_to(step.addend, shape)
-            elif layer.epilogue.residual and shapes[layer.inputs[1]] != shape:
+                inputs.append(Tensor((1, 1, 1, shape[3]), step.addend.dtype, step.residual))
+                residual = inputs[-1].broadcast(shape[:3])
+            elif residual and residual.shape != shape:
                 raise UnsuitableInput(f"the addition at {name} got tensors of different shapes")
-            macs.append(
-                shape[0] * shape[1] * shape[2] * layer.weights.size if isinstance(layer, Convolution) else 0
-            )
-        self.macs, self._addends = macs, addends
+            operations.append(apply(layer, x, step.output, residual))
+            tensors[step.output] = operations[-1].output
+        return DeviceGraph(inputs, operations, [tensors[name] for name in self._layer_outputs])
 
 
 def split(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..devices.layers import Layer
+from ..graph.layers import Layer
 from .graph import Node
 
 
@@ -14,15 +14,14 @@ from .graph import Node
 class DeviceLayer:
     layer: Layer
     nodes: list[Node]  # that it stands for; its cycles are reported with the first
+    input: str
+    output: str
+    residual: str = ""
     addend: np.ndarray | None = None  # a constant residual, with one value for each channel
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return self.layer.inputs if self.addend is None else (self.layer.input,)
-
-    @property
-    def output(self) -> str:
-        return self.layer.output
+        return (self.input, self.residual) if self.residual and self.addend is None else (self.input,)
 
 
 @dataclass(frozen=True)

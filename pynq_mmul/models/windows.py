@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..devices.layers import Window
+from ..graph.layers import Window
 from .axes import ceil_padding
 from .graph import Dimensions
 from .patterns import Unsupported

@@ -2,13 +2,12 @@
 
 import operator
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..devices.backend import Backend
+from ..devices.weights import Weights
 from ..poisson.conduction.geometry import Spacing, check_spacing, make_geometry
 from ..poisson.conduction.plate import Plate, solve_once
 from ..poisson.conduction.solver import ConductionSolver
@@ -17,13 +16,10 @@ from ..poisson.request import check_request
 from ..poisson.solution import GridSolution
 from ..support.arguments import require_memory
 from .dense.solution import SystemSolution
-from .layers import compile_layers
 from .matmul import matmul
 from .open_device import OpenDevice
 from .operands import as_8_bit
-from .repeats import Repeats
 from .solve import solve
-from .weights import Weights
 
 if TYPE_CHECKING:
     from ..models.model import Model
@@ -32,10 +28,6 @@ if TYPE_CHECKING:
 
 class Accelerator(OpenDevice):
     """Runs operations on one device. Calls from several threads take turns."""
-
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(backend)
-        self._repeats = Repeats()
 
     def matmul(
         self,
@@ -57,30 +49,14 @@ class Accelerator(OpenDevice):
         `zero_point` is added next. The result is int32 unless `dtype` or `out` says uint8 or int8,
         which saturate. With `table`, of 256 8-bit entries, the result is `table[that byte]`.
         """
-        with self.operation():
-            is_plain = bias is scale is table is dtype is None and type(zero_point) is int and not zero_point
-            if is_plain and self._repeats.run(a, b, out, shift):
-                return out
-            result = matmul(
-                self.backend,
-                a,
-                b,
-                shift,
-                dtype,
-                out,
-                bias=bias,
-                scale=scale,
-                zero_point=zero_point,
-                table=table,
-            )
-            if is_plain and out is not None:
-                self._repeats.add(a, b, out, shift, self.backend.repeater())
-            return result
+        return self._operate(matmul, self.backend, a, b, shift, dtype, out, bias, scale, zero_point, table)
 
     def weights(self, b: ArrayLike) -> Weights:
         """Puts a snapshot of `b` on the device, so that `matmul(a, weights)` need not send it again."""
         with self.operation():
-            return Weights(self.backend, as_8_bit(b, "B"))
+            snapshot = as_8_bit(b, "B").copy(order="K")
+            snapshot.flags.writeable = False
+            return Weights(self.backend, snapshot)
 
     def load_model(self, model: "ModelSource") -> "Model":
         """Readies an ONNX model to run: a path, bytes or an `onnx.ModelProto`.
@@ -90,7 +66,7 @@ class Accelerator(OpenDevice):
         from ..models.model import Model  # needs an extra
 
         with self.operation():
-            return Model(model, self.backend, partial(compile_layers, self.backend), self.operation)
+            return Model(model, self.backend, self.operation)
 
     def jacobi(
         self,

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..devices.host_epilogue import LIMITS
-from ..devices.layers import INT32, Epilogue
+from ..graph.epilogue import INT32, LIMITS, Epilogue
 from ..support.arguments import as_numbers
 from .operands import as_8_bit, check_result_type, check_shift
 

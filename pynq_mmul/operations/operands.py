@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..support.arguments import OperandError, as_numbers, require_memory
+from ..support.arguments import HOST_MEMORY_BYTES, OperandError, as_numbers, require_memory
 
 MAX_SHIFT = 31
 RESULT_TYPES = (np.dtype(np.int32), np.dtype(np.uint8), np.dtype(np.int8))
@@ -15,6 +15,13 @@ _CHECKED_AT_ONCE = 1 << 18
 
 def as_8_bit(values: ArrayLike, name: str) -> np.ndarray:
     """`values` as uint8, or as int8 if any is negative."""
+    if (
+        type(values) is np.ndarray
+        and values.dtype.char in "Bb"
+        and values.ndim
+        and values.size <= HOST_MEMORY_BYTES
+    ):
+        return values
     array = as_numbers(values, name)
     if array.ndim == 0:
         raise ValueError(f"{name} is a single number; matmul needs a vector or a matrix")

@@ -11,7 +11,8 @@ caller's: it is random, and so lies outside a singular matrix's range.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..devices.backend import LONGEST_EXACT_K, Backend
+from ..devices.backend import Backend
+from ..graph.layers import LONGEST_EXACT_K
 from ..support.arguments import OperandError, as_numbers, check_iterations, check_real, require_memory
 from ..support.convergence import Stop
 from ..support.progress import Progress

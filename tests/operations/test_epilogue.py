@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pynq_mmul as pm
-from pynq_mmul.devices.layers import Epilogue
+from pynq_mmul.graph.epilogue import Epilogue
 from tests.layers import BYTES, exact_epilogue, random_epilogue
 from tests.reference import exact_matmul, random_matrix
 

@@ -1,6 +1,5 @@
 """The IP as a device."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -8,19 +7,26 @@ from typing import Any
 import numpy as np
 
 from ...errors import DeviceError
+from ...graph.epilogue import Epilogue
+from ...graph.graph import Graph
+from ...graph.layers import Layer
 from ...hardware import registers
 from ...hardware.config import Engines
 from ...hardware.engines import engines_in
 from ...hardware.jobs.identify import IDENTIFY
 from ...hardware.jobs.jacobi import JACOBI_LANES
 from ...hardware.jobs.matmul import TILE
-from ..backend import Backend, ResidentWeights
-from ..layers import CompiledLayers, Epilogue, Layer
+from ..backend import Backend, Meter
+from ..executable import Executable
+from ..host_product import HostProduct, device_can_finish
 from ..poisson.levels import PoissonEngine
+from ..weights import Weights
 from .buffers import Buffers
-from .matmul.layer_parts import why_unsupported
-from .matmul.layers import FpgaLayers
-from .matmul.products import Products
+from .matmul.engine import MatmulEngine
+from .matmul.executable import FpgaExecutable
+from .matmul.locations import KeptMatrix
+from .matmul.planner.layer_cuts import why_unsupported
+from .matmul.thin_products import compile_thin_product
 from .platform import Platform
 from .poisson.engine import JacobiEngine
 from .program import Program
@@ -52,7 +58,7 @@ class FpgaBackend(Backend):
         self.runner = Runner(overlay, self.platform, self.buffers)
         self.engines = self._identify()
         self._engine_names = {engine.name for engine in engines_in(self.engines)}
-        self._products = Products(self.engines, self.runner, self.buffers)
+        self._matmul = MatmulEngine(self.engines, self.runner, self.buffers)
         self._jacobi = JacobiEngine(self.engines, self.runner, self.buffers)
 
     @property
@@ -74,36 +80,32 @@ class FpgaBackend(Backend):
         }
 
     def begin(self) -> None:
-        super().begin()
         self.platform.require_loaded(self._bitfile)
         if self.runner.needs_reset:
             self._reclaim()
-        self.runner.meter = self.meter
+        self.meter = self.runner.meter = Meter()
 
-    def piece_of_b(self, k: int, n: int) -> tuple[int, int]:
+    def compile(self, graph: Graph) -> Executable:
         self.require_engine("matmul")
-        return k, n
+        graph.check()
+        if not graph.is_one_product:
+            return FpgaExecutable(self._matmul, graph)
+        layer = graph.operations[0].layer
+        if not device_can_finish(layer.epilogue, layer.channels):
+            return HostProduct(self, graph)  # its pieces come back here, through `multiply`
+        return compile_thin_product(self._matmul, graph) or FpgaExecutable(self._matmul, graph)
 
-    def make_resident(self, b: np.ndarray) -> ResidentWeights:
-        return self._products.make_resident(b)
-
-    def multiply(
-        self, a: np.ndarray, b: np.ndarray | ResidentWeights, epilogue: Epilogue, out: np.ndarray
-    ) -> None:
+    def pack(self, weights: Weights) -> KeptMatrix | None:
         self.require_engine("matmul")
-        self._products.multiply(a, b, epilogue, out)
+        return self._matmul.keep(weights)
 
-    def repeater(self) -> Callable[[], bool] | None:
-        repeat, self._products.repeat = self._products.repeat, None
-        return repeat if self.meter.starts == 1 else None
+    def multiply(self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray) -> None:
+        self.run_product(a, b, epilogue, out)
 
     def why_unsupported(self, layer: Layer) -> str | None:
         if "matmul" not in self._engine_names:
             return "this configuration has no matmul engine"
         return super().why_unsupported(layer) or why_unsupported(self.engines, layer)
-
-    def compile_layers(self, layers: Sequence[Layer], outputs: Sequence[str]) -> CompiledLayers:
-        return FpgaLayers(self.engines, self.runner, self.buffers, self._products, layers, outputs)
 
     def poisson_engine(self) -> PoissonEngine:
         self.require_engine("jacobi")
@@ -113,7 +115,8 @@ class FpgaBackend(Backend):
         return self.buffers.allocate(shape, dtype)
 
     def close(self) -> None:
-        self._products.close()
+        super().close()
+        self._matmul.drop_copies()
         self.buffers.clear()
         self.runner.close()
 

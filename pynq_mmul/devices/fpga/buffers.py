@@ -4,6 +4,7 @@ All of it is handed out as plain arrays. A PynqBuffer would give a false physica
 """
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,8 @@ class Buffers:
     def __init__(self, device: Any) -> None:
         self._device = device
         self._pool: dict[tuple[str, int], np.ndarray] = {}  # by role and length
+        # Whatever holds on to staging buffers between calls. `clear` calls its `return_buffers`.
+        self.borrowers: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def allocate(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.uint8) -> np.ndarray:
         """A zeroed array in a buffer of its own, not yet flushed. The pool gives way if memory is short."""
@@ -92,6 +95,8 @@ class Buffers:
 
     def clear(self) -> None:
         """Empties the pool."""
+        for borrower in list(self.borrowers):
+            borrower.return_buffers()
         self._pool.clear()
 
     def in_place(self, array: np.ndarray, written: bool = False) -> DmaBuffer | None:

@@ -26,6 +26,7 @@ from .buffers import DmaBuffer, buffer_of
 
 STEP_BYTES = STEP_BEATS * BEAT_BYTES
 MAX_STEPS = BUFFER.limit("loop_last") - 1
+MAX_TRANSFER_AXES = 2  # beyond its contiguous runs
 _BEAT_WORDS = BEAT_BYTES // 4
 _STEP = struct.Struct(f"<{STEP_BYTES // 4}I")
 _IP_JOB = _BEAT_WORDS * (STEP_BEATS - JOB_BEATS)  # the word of a step at which it begins
@@ -143,10 +144,15 @@ class Program:
 
     def _transfer(self, view: np.ndarray, written: bool) -> list[int]:
         buffer = buffer_of(view)
-        run, axes = runs_of(view)
+        run, axes = contiguous_runs(view.shape, view.strides, view.itemsize)
         (groups, group_stride), (runs, stride) = [(1, 0), (1, 0), *axes][-2:]
         offset = buffer.offset_of(view)
-        if len(axes) > 2 or not view.size or (offset | stride | group_stride | run * bool(axes)) % BEAT_BYTES:
+        in_whole_beats = [offset, stride, group_stride, run if axes else 0]
+        if (
+            len(axes) > MAX_TRANSFER_AXES
+            or not view.size
+            or any(size % BEAT_BYTES for size in in_whole_beats)
+        ):
             raise ValueError(
                 f"the sequencer cannot move a view of shape {view.shape} and strides {view.strides}"
             )
@@ -181,10 +187,12 @@ def base_of(buffer: DmaBuffer) -> int:
     return buffer.device_address // (BURST_BEATS * BEAT_BYTES)
 
 
-def runs_of(view: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
+def contiguous_runs(
+    shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int
+) -> tuple[int, list[tuple[int, int]]]:
     """The bytes in each contiguous run of a view, and each other axis's count and stride, outermost first."""
-    axes = [(view.itemsize, 1)]
-    for count, stride in zip(view.shape[::-1], view.strides[::-1], strict=True):
+    axes = [(itemsize, 1)]
+    for count, stride in zip(shape[::-1], strides[::-1], strict=True):
         inner_count, inner_stride = axes[-1]
         if stride == inner_count * inner_stride:
             axes[-1] = inner_count * count, inner_stride

@@ -9,12 +9,13 @@ import numpy as np
 import pyopencl as cl
 
 from ...errors import DeviceError
+from ...graph.epilogue import Epilogue
 from ...support.progress import say
-from ..backend import STACK_BATCH, Backend, Meter, ResidentWeights
-from ..host import values_of
+from ..backend import Backend, Meter
 from ..host_epilogue import multiply_with_host_epilogue
-from ..layers import Epilogue
+from ..host_product import STACK_BATCH
 from ..poisson.levels import PoissonEngine
+from ..weights import Weights, values_of
 from .cpu_matmul import SHAPES, CpuFamily, cpu_families
 from .discovery import describe, is_cpu, is_llvmpipe, require_own_process, select
 from .family import Family, contiguous
@@ -40,7 +41,7 @@ class OpenCLBackend(Backend):
         able = families(device)
         if family and family not in able:
             raise ValueError(f"{describe(device)} has no {family!r} kernel; choose from {', '.join(able)}")
-        self._resident: weakref.WeakKeyDictionary[ResidentWeights, cl.Buffer] = weakref.WeakKeyDictionary()
+        self._packed: weakref.WeakSet[Weights] = weakref.WeakSet()
         try:
             self.runtime = Runtime(device)
         except cl.Error as error:
@@ -67,24 +68,23 @@ class OpenCLBackend(Backend):
     def piece_of_b(self, k: int, n: int) -> tuple[int, int]:
         return self.family.piece_of_b(k, n)
 
-    def make_resident(self, b: np.ndarray) -> ResidentWeights:
+    def pack(self, weights: Weights) -> cl.Buffer | None:
         """Packs B on the device. What does not fit there stays on the host."""
-        resident, runtime, size = ResidentWeights(b), self.runtime, self.family.packed_bytes(*b.shape)
-        if size <= runtime.lasting_bytes:
-            with runtime.guarded():
-                packed = runtime.new_buffer(size)
-                self.family.pack_weights(contiguous(b), packed)
-            self._resident[resident] = packed
-            runtime.set_aside(size, resident)
-        return resident
+        runtime, size = self.runtime, self.family.packed_bytes(*weights.matrix.shape)
+        if size > runtime.lasting_bytes:
+            return None
+        with runtime.guarded():
+            packed = runtime.new_buffer(size)
+            self.family.pack_weights(contiguous(weights.matrix), packed)
+        runtime.set_aside(size, weights)
+        self._packed.add(weights)
+        return packed
 
-    def multiply(
-        self, a: np.ndarray, b: np.ndarray | ResidentWeights, epilogue: Epilogue, out: np.ndarray
-    ) -> None:
+    def multiply(self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray) -> None:
         if not epilogue.only_shifts:
             multiply_with_host_epilogue(self, a, b, epilogue, out)
             return
-        packed = self._resident.get(b) if isinstance(b, ResidentWeights) else None
+        packed = b.packed if isinstance(b, Weights) else None
         try:
             self.family.multiply(a, values_of(b), packed, epilogue.shift, out, self.times_tiny_products)
         except cl.Error as error:
@@ -107,7 +107,9 @@ class OpenCLBackend(Backend):
         return array
 
     def close(self) -> None:
-        self._resident.clear()
+        super().close()
+        for weights in self._packed:
+            weights.packed = None
         self.runtime.close()
 
     def _adopt_first_working(self, names: list[str]) -> None:

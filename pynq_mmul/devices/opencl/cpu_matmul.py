@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyopencl as cl
 
+from ...graph.epilogue import INT32, LIMITS
 from ...support.progress import advance
 from ..host import as_slices
-from ..host_epilogue import LIMITS
-from ..layers import INT32
 from .discovery import is_pocl
 from .family import Family, contiguous, writable_in_place
 from .runtime import Runtime, ceil_div, round_up

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ..host_epilogue import LIMITS
+from ...graph.epilogue import LIMITS
 from .runtime import Runtime, round_up
 
 MAX_TINY_MACS = 1 << 15  # up to here the time goes on commands, not on arithmetic

@@ -7,8 +7,8 @@ by side in one B, and those of the vectors one above another in one A, so one ca
 import numpy as np
 
 from ...devices.backend import Backend
+from ...devices.weights import Weights
 from ..matmul import matmul
-from ..weights import Weights
 from .host_matrix import ColumnScaling, largest_of_each, row_bands
 
 BASE = 256

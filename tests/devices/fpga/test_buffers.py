@@ -10,7 +10,7 @@ import pytest
 
 import pynq_mmul as pm
 from pynq_mmul.devices.fpga.buffers import buffer_of
-from pynq_mmul.devices.fpga.matmul import jobs, products
+from pynq_mmul.devices.fpga.matmul import executable, jobs, scheduler
 from tests.reference import exact_matmul, random_matrix
 
 
@@ -90,7 +90,7 @@ def test_a_missed_flush_or_invalidate_would_show(hls, rng, monkeypatch):
 
 def test_a_cache_may_write_back_while_the_dma_reads(hls, rng, monkeypatch):
     """So the next job must be staged in another buffer."""
-    monkeypatch.setattr(products, "STAGED_BYTES", 1024)
+    monkeypatch.setattr(executable, "STAGED_BYTES", 1024)
     read_registers, runner = hls.device.read_registers, hls.backend.runner
 
     def evict_then_read(address, length):
@@ -125,7 +125,7 @@ def test_evicted_weights_come_back(dev, rng):
 
 
 def test_host_memory_is_the_result_and_a_bounded_pool(hls, rng, monkeypatch):
-    monkeypatch.setattr(products, "STAGED_BYTES", 1 << 16)
+    monkeypatch.setattr(executable, "STAGED_BYTES", 1 << 16)
     a, b = random_matrix(rng, (64, 60_000)).T, random_matrix(rng, (64, 4))
     tracemalloc.start()
     result = hls.matmul(a, b)
@@ -158,7 +158,7 @@ def test_ten_thousand_mixed_calls_from_four_threads_leak_nothing(hls):
 
 
 def test_an_allocated_out_when_jobs_shrink_to_a_few_rows(hls, rng, monkeypatch):
-    monkeypatch.setattr(products, "STAGED_BYTES", 1024)
+    monkeypatch.setattr(executable, "STAGED_BYTES", 1024)
     a, b, out = random_matrix(rng, (40, 200)), random_matrix(rng, (200, 3)), hls.allocate((40, 3), np.int32)
     assert np.array_equal(hls.matmul(a, b, out=out), exact_matmul(a, b))
 
@@ -226,7 +226,7 @@ def test_a_repeated_product_follows_every_change(dev, rng, is_resident):
 def test_a_repeated_product_is_not_planned_again_and_keeps_no_array_alive(hls, rng, monkeypatch):
     a, out = allocated(hls, random_matrix(rng, (16, 16))), hls.allocate((16, 16), np.int32)
     hls.matmul(a, a, out=out)
-    monkeypatch.delattr(products.Products, "multiply")
+    monkeypatch.delattr(scheduler, "place")
     a[...] = random_matrix(rng, a.shape)
     assert np.array_equal(hls.matmul(a, a, out=out), exact_matmul(a, a))
     buffers = [weakref.ref(buffer_of(array)) for array in (a, out)]

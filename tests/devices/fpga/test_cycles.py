@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pynq_mmul as pm
-from pynq_mmul.devices.layers import AveragePool, Convolution, Elementwise, MaxPool
-from tests.operations.test_layers import check_random_layers
+from pynq_mmul.graph.layers import AveragePool, Convolution, Elementwise, MaxPool
+from tests.layers import check_random_layers
 from tests.reference import exact_matmul, random_matrix
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pynq_mmul as pm
-from pynq_mmul.devices.fpga.matmul import products as engine
+from pynq_mmul.devices.fpga.matmul import executable
 from pynq_mmul.devices.fpga.pynq_api import pynq
 from pynq_mmul.sim.faults import Fault
 from tests.reference import exact_matmul, random_matrix
@@ -121,7 +121,7 @@ def test_two_overlays_share_a_board(dev, a, b, download):
 
 
 def test_ctrl_c_at_any_line(hls, rng, monkeypatch):
-    monkeypatch.setattr(engine, "STAGED_BYTES", 1024)
+    monkeypatch.setattr(executable, "STAGED_BYTES", 1024)
     a, b, other = (random_matrix(rng, shape) for shape in [(20, 40), (40, 12), (256, 64)])
     weights = hls.weights(b)
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from pynq_mmul.devices.fpga.matmul import products as engine
+from pynq_mmul.devices.fpga.matmul import executable
 from pynq_mmul.devices.fpga.pynq_api import pynq
 from pynq_mmul.hardware.jobs.matmul import MATMUL
 from tests.ip.jobs import matmul_job
@@ -83,7 +83,7 @@ def test_a_sum_past_32_bits_is_exact_or_an_error(hls, value):
 
 
 def test_data_larger_than_the_staging_buffers(dev, rng, monkeypatch):
-    monkeypatch.setattr(engine, "STAGED_BYTES", 16384)
+    monkeypatch.setattr(executable, "STAGED_BYTES", 16384)
     a, b = random_matrix(rng, (900, 50)), random_matrix(rng, (50, 9))
     assert np.array_equal(dev.matmul(a, b), exact_matmul(a, b))
     assert dev.last_run.starts >= 3

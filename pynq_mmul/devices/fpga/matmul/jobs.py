@@ -1,23 +1,19 @@
 """Works out the fields of one layer job, and the tiles that hold its biases, scales and table."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ....graph.epilogue import INT32, Epilogue
+from ....graph.layers import POINTWISE, Window
 from ....hardware.config import Engines
 from ....hardware.jobs.matmul import (
-    BLOCK_CYCLES,
     COLUMN,
     COLUMN_WORDS,
-    IMAGE_MARGIN_WORDS,
-    LAYER,
     RESIDUAL_BITS,
     TABLE_TILES,
     TILE,
 )
-from ....hardware.layout import Job
-from ...layers import INT32, Epilogue, Window
 
 Fields = dict[str, int]
 
@@ -35,13 +31,13 @@ def round_up(size: int, unit: int) -> int:
     return ceil_div(size, unit) * unit
 
 
-def even_pieces(length: int, longest: int, unit: int = TILE) -> list[slice]:
+def even_ranges(length: int, longest: int, unit: int = TILE) -> list[range]:
     """The fewest pieces, of whole units and about equally long, so that no job is mostly overhead."""
     if length <= longest:
-        return [slice(0, length)]
+        return [range(length)]
     longest = max(unit, longest // unit * unit)
     step = round_up(ceil_div(length, ceil_div(length, longest)), unit)
-    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+    return [range(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def load_cycles(engines: Engines) -> int:
@@ -57,10 +53,20 @@ def max_depth(engines: Engines) -> int:
 def max_columns(engines: Engines, has_columns: bool, is_wide: bool) -> int:
     """Of a job. With `is_wide`, its sums come in or go out as int32."""
     columns = engines.matmul_sum_words // (2 * load_cycles(engines)) * engines.matmul_columns
-    return min(columns, COLUMN_WORDS * _word_columns(engines, is_wide)) if has_columns else columns
+    return min(columns, COLUMN_WORDS * word_columns(engines, is_wide)) if has_columns else columns
 
 
-def _word_columns(engines: Engines, is_wide: bool) -> int:
+def tiles_per_word(engines: Engines) -> int:
+    """The tiles that a word of the weight stream reaches across."""
+    return engines.stream_bytes // TILE
+
+
+def matrix_tiles(rows: int, columns: int) -> int:
+    return ceil_div(rows, TILE) * ceil_div(columns, TILE)
+
+
+def word_columns(engines: Engines, is_wide: bool) -> int:
+    """The columns whose sums are finished in one cycle."""
     return engines.stream_bytes // INT32.itemsize if is_wide else engines.matmul_columns
 
 
@@ -78,57 +84,11 @@ class Geometry(NamedTuple):
     out_height: int
     out_width: int
     columns: int
-    window: Window = Window()
+    window: Window = POINTWISE
     is_diagonal: bool = False  # each strip of columns reads only the channels of the same numbers
 
-    @classmethod
-    def of_product(cls, count: int, m: int, k: int, n: int) -> "Geometry":
-        return cls(count, m, 1, k, m, 1, n)
 
-
-class Pace(NamedTuple):
-    block: int  # the pixels that share each tile of weights; none if not even one pixel's rows fit
-    cycles: int  # an estimate, for memory that keeps up
-
-
-@lru_cache(4096)
-def choose_block(engines: Engines, geometry: Geometry, is_wide: bool) -> Pace:
-    """A larger block wastes fewer cycles on loading tiles, but takes longer to begin and to drain."""
-    g, pumps = geometry, engines.matmul_pumps
-    row_bytes = round_up(g.width * g.channels, engines.stream_bytes)
-    usable = engines.matmul_image_bytes - IMAGE_MARGIN_WORDS * engines.stream_bytes
-    strips, pixels = ceil_div(g.columns, engines.matmul_columns), g.out_height * g.out_width
-    x_taps, run = _runs(engines, g)
-    tiles = strips * g.window.kernel[0] * x_taps * ceil_div(run * TILE, engines.matmul_depth)
-    words, least = ceil_div(g.columns, _word_columns(engines, is_wide)), load_cycles(engines)
-    row_cycles = row_bytes / engines.stream_bytes
-    loading = g.images * g.height * row_cycles
-
-    def rows_under(count: int) -> int:
-        crossed = min(ceil_div(count - 1, g.out_width), g.out_height - 1)
-        return crossed * g.window.stride[0] + g.window.span[0]
-
-    best = Pace(0, 0)
-    for block in range(1, min(pixels, BLOCK_CYCLES * pumps) + 1):
-        block_words = ceil_div(block, pumps) * strips
-        if rows_under(block) * row_bytes > usable or block_words > engines.matmul_sum_words:
-            break
-        whole, rest = divmod(pixels, block)
-        turns = whole * max(least, ceil_div(block, pumps)) + (rest and max(least, ceil_div(rest, pumps)))
-        computing, draining = g.images * turns * tiles, g.images * pixels * words
-        # What a buffer cannot hold twice has to wait for the array, and the array for it.
-        waiting = loading * (rows_under(2 * block) * row_bytes > engines.matmul_image_bytes)
-        waiting += draining * (2 * block_words > engines.matmul_sum_words)
-        # A small block's sums are on their way for longer than it takes, and few blocks can be.
-        blocks = g.images * ceil_div(pixels, block)
-        ends = min(rows_under(block), g.height) * row_cycles + (rest or block) * words
-        cycles = int(max(computing + waiting, loading, draining, 8 * blocks) + ends)
-        if not best.block or cycles < best.cycles:
-            best = Pace(block, cycles)
-    return best
-
-
-def _runs(engines: Engines, g: Geometry) -> tuple[int, int]:
+def window_runs(engines: Engines, g: Geometry) -> tuple[int, int]:
     """How many runs of contiguous pieces a row of the window has, and the pieces in each."""
     pieces, taps = ceil_div(g.channels, TILE), g.window.kernel[1]
     if g.is_diagonal:
@@ -137,9 +97,10 @@ def _runs(engines: Engines, g: Geometry) -> tuple[int, int]:
 
 
 def window_fields(engines: Engines, g: Geometry, block: int) -> Fields:
+    """Distances in the image count pieces of 16 bytes, with each row padded to whole words."""
     pieces, row_bytes = ceil_div(g.channels, TILE), g.width * g.channels
     pitch = round_up(row_bytes, engines.stream_bytes) // TILE
-    x_taps, run = _runs(engines, g)
+    x_taps, run = window_runs(engines, g)
     return {
         "in_bytes": g.images * g.height * row_bytes,
         "images": g.images,
@@ -160,7 +121,7 @@ def window_fields(engines: Engines, g: Geometry, block: int) -> Fields:
         "x_taps": x_taps,
         "x_stride": g.window.stride[1] * pieces,
         "x_dilation": g.window.dilation[1] * pieces,
-        "x_per_strip": run * g.is_diagonal,
+        "x_per_strip": run if g.is_diagonal else 0,
         "run_pieces": run,
     }
 
@@ -177,10 +138,6 @@ def load_fields(matrices: np.ndarray, base: int) -> Fields:
     }
 
 
-def load_job(matrices: np.ndarray, base: int) -> Job:
-    return LAYER.job(**load_fields(matrices, base))
-
-
 def load_words(engines: Engines, matrices: np.ndarray) -> int:
     """What loading them takes, at a word a cycle."""
     return matrices.shape[0] * matrices.shape[1] * ceil_div(matrices.shape[2], engines.stream_bytes)
@@ -188,14 +145,11 @@ def load_words(engines: Engines, matrices: np.ndarray) -> int:
 
 def as_tape(engines: Engines, tiles: np.ndarray) -> np.ndarray:
     """Tiles as matrices that are one word wide, so that any run of those loads at the full rate."""
-    ways = engines.stream_bytes // TILE
+    ways = tiles_per_word(engines)
     if spare := -len(tiles) % ways:
         tiles = np.concatenate([tiles, np.zeros((spare, TILE, TILE), np.uint8)])
-    return tiles.reshape(-1, ways, TILE, TILE).swapaxes(1, 2).reshape(-1, TILE, ways * TILE)
-
-
-def has_columns(epilogue: Epilogue) -> bool:
-    return epilogue.bias is not None or epilogue.scale is not None
+    words = len(tiles) // ways
+    return tiles.reshape(words, ways, TILE, TILE).swapaxes(1, 2).reshape(words, TILE, ways * TILE)
 
 
 def epilogue_fields(epilogue: Epilogue) -> Fields:
@@ -204,7 +158,7 @@ def epilogue_fields(epilogue: Epilogue) -> Fields:
     fields = {
         "shift": epilogue.shift,
         "rounds": epilogue.scale is not None,
-        "has_columns": has_columns(epilogue),
+        "has_columns": epilogue.has_columns,
         "has_table": epilogue.table is not None,
         "out_bytes": epilogue.dtype != INT32,
         "out_signed": is_signed,
@@ -227,28 +181,36 @@ def epilogue_fields(epilogue: Epilogue) -> Fields:
 
 
 def epilogue_tile_count(engines: Engines, epilogue: Epilogue, columns: int, is_wide: bool) -> int:
-    words = ceil_div(columns, _word_columns(engines, is_wide)) * has_columns(epilogue)
-    return words + TABLE_TILES * (epilogue.table is not None)
+    table_tiles = 0 if epilogue.table is None else TABLE_TILES
+    column_tiles = ceil_div(columns, word_columns(engines, is_wide)) if epilogue.has_columns else 0
+    return table_tiles + column_tiles
 
 
 def epilogue_tiles(engines: Engines, epilogue: Epilogue, columns: int, is_wide: bool) -> np.ndarray:
     """The table, and then the columns. The bias may have 33 bits, and may end before the last columns."""
     tiles = np.zeros((epilogue_tile_count(engines, epilogue, columns, is_wide), TILE, TILE), np.uint8)
-    first = 0
+    column_tiles = tiles
     if epilogue.table is not None:
-        first, tiles[:TABLE_TILES, 0] = TABLE_TILES, epilogue.table.view(np.uint8).reshape(-1, TILE)
-    if has_columns(epilogue):
-        multiplier, shift = (1, epilogue.shift) if epilogue.scale is None else _as_integers(epilogue.scale)
-        bias = np.int64(0) if epilogue.bias is None else epilogue.bias.astype(np.int64)
-        values = {"bias_low": bias, "bias_high": bias >> 32, "multiplier": multiplier, "shift": shift}
-        packed = sum(
-            (np.asarray(values[name], np.int64) & (1 << width) - 1) << 32 * word + low
-            for name, word, low, width in COLUMN.fields()
-        )
-        records = np.zeros((len(tiles) - first, _word_columns(engines, is_wide)), "<i8")
-        records.reshape(-1)[: np.size(packed)] = packed
-        tiles[first:].reshape(len(records), -1)[:, : records[0].nbytes] = records.view(np.uint8)
+        tiles[:TABLE_TILES, 0] = epilogue.table.view(np.uint8).reshape(-1, TILE)
+        column_tiles = tiles[TABLE_TILES:]
+    if epilogue.has_columns:  # a tile begins with the records of one word of columns
+        records = np.zeros((len(column_tiles), word_columns(engines, is_wide)), "<i8")
+        packed = _column_records(epilogue)
+        records.reshape(-1)[: len(packed)] = packed
+        column_tiles.reshape(len(records), -1)[:, : records[0].nbytes] = records.view(np.uint8)
     return tiles
+
+
+def _column_records(epilogue: Epilogue) -> np.ndarray:
+    """A `COLUMN` record for each column, as int64."""
+    multiplier, shift = (1, epilogue.shift) if epilogue.scale is None else _as_integers(epilogue.scale)
+    bias = np.int64(0) if epilogue.bias is None else epilogue.bias.astype(np.int64)
+    values = {"bias_low": bias, "bias_high": bias >> 32, "multiplier": multiplier, "shift": shift}
+    records = np.zeros(1, np.int64)
+    for name, word, low, width in COLUMN.fields():
+        bits = np.asarray(values[name], np.int64) & ((1 << width) - 1)
+        records = records | bits << (32 * word + low)
+    return records
 
 
 def _as_integers(scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

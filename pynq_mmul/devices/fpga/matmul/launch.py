@@ -1,0 +1,130 @@
+"""A launch: one block of a call in real memory, with the host's copies before and after its programs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...weights import values_of
+from ..buffers import DmaBuffer
+from ..program import Program
+from ..runner import Runner
+from .blocks import Index
+from .weight_store import Residence, WeightStore
+
+
+@dataclass
+class CopyIn:
+    """From a piece of one of the call's arguments to DMA memory."""
+
+    argument: int
+    index: Index
+    target: np.ndarray
+    transposed: bool = False  # the argument's last two axes are swapped before it is indexed
+    copy: Callable[[np.ndarray, np.ndarray], None] | None = None  # in place of a plain assignment
+    zeroed: np.ndarray | None = None  # padding that counts toward the sums
+
+    def run(self, arguments: Sequence[Any]) -> None:
+        source = values_of(arguments[self.argument])
+        if self.transposed:
+            source = source.swapaxes(-1, -2)
+        if self.index:
+            source = source[self.index]
+        if self.copy:
+            self.copy(source, self.target)
+        else:
+            self.target[...] = source
+        if self.zeroed is not None:
+            self.zeroed[...] = 0
+
+
+@dataclass
+class CopyOut:
+    """From DMA memory to a piece of one of the call's outputs."""
+
+    argument: int
+    index: Index
+    source: np.ndarray
+
+
+class TimedPrograms:
+    """Programs that run one after another. Their first run notes when each operation ends."""
+
+    def __init__(self, programs: list[Program]) -> None:
+        *self._earlier, self._last = programs
+        self._timings: dict[Program, tuple[list[int], int]] = {}  # the ends within a program, and its own
+
+    def start(self, runner: Runner) -> None:
+        for program in self._earlier:
+            runner.start(program)
+            self._finish_and_time(runner, program)
+        runner.start(self._last)
+
+    def finish(self, runner: Runner) -> None:
+        if self._last in self._timings:
+            runner.finish()
+        else:
+            self._finish_and_time(runner, self._last)
+
+    def cycles(self) -> list[int]:
+        """Those of each operation, as far as the sequencer can time them."""
+        ends, elapsed = [], 0
+        for step_times, total in self._timings.values():
+            ends += [elapsed + time for time in step_times]
+            elapsed += total
+        return np.diff([0, *ends, elapsed]).tolist() if elapsed else []
+
+    def _finish_and_time(self, runner: Runner, program: Program) -> None:
+        before = runner.meter.cycles or 0
+        runner.finish()
+        total = (runner.meter.cycles or 0) - before
+        self._timings[program] = (runner.step_times() if total else []), total
+
+
+# The programs of a launch, given the fields of a `RingPlace`.
+ProgramsAt = Callable[[int, int | None, bool], TimedPrograms]
+
+
+@dataclass
+class Launch:
+    """Call `stage`, `start`, `finish` and `collect` in turn. Only the middle two use the fabric."""
+
+    programs_at: ProgramsAt
+    span: int  # the tiles of the ring that its weights pass through
+    tape_residence: Residence | None  # if its tape can stay on the chip
+    memory: list[np.ndarray]  # keeps its staging buffers alive
+    copies_in: list[CopyIn] = field(default_factory=list)
+    flushed: list[DmaBuffer] = field(default_factory=list)
+    invalidated: list[DmaBuffer] = field(default_factory=list)
+    copies_out: list[CopyOut] = field(default_factory=list)
+    programs: TimedPrograms | None = None  # that last started
+
+    def stage(self, arguments: Sequence[Any]) -> None:
+        for copy in self.copies_in:
+            copy.run(arguments)
+        for buffer in self.flushed:
+            buffer.flush()
+
+    def start(self, runner: Runner, store: WeightStore, b_residence: Residence | None = None) -> None:
+        """`b_residence` is that of a product's B, if it stays on the chip."""
+        if b_residence:
+            b_start, is_loaded = store.place(b_residence)
+            span_start = store.make_room(self.span, sparing=b_residence)
+            self.programs = self.programs_at(span_start, b_start, is_loaded)
+        elif self.tape_residence:
+            span_start, is_loaded = store.place(self.tape_residence)
+            self.programs = self.programs_at(span_start, None, is_loaded)
+        else:
+            self.programs = self.programs_at(store.make_room(self.span), None, False)
+        self.programs.start(runner)
+
+    def finish(self, runner: Runner) -> None:
+        assert self.programs
+        self.programs.finish(runner)
+
+    def collect(self, arguments: Sequence[Any]) -> None:
+        for buffer in self.invalidated:
+            buffer.invalidate()
+        for copy in self.copies_out:
+            arguments[copy.argument][copy.index] = copy.source

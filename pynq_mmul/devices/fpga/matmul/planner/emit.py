@@ -1,0 +1,174 @@
+"""The last pass: writes the steps into programs, with the weights of later steps loading beside them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .....graph.layers import Convolution, MaxPool, Product
+from .....graph.tensor import Tensor
+from .....hardware.config import Engines
+from .....hardware.jobs.matmul import LAYER, TILE
+from ...program import MAX_STEPS, Program
+from .. import jobs
+from ..jobs import Fields, ceil_div
+from ..locations import Location
+from .parts import Part
+from .ring import Load, LoadQueue, RingLayout
+from .steps import Step
+from .tile import Tiling
+
+# What memory is expected to move in a cycle. Weights that load early take only what the steps leave over.
+PORT_BYTES, MEMORY_BYTES = 14, 48
+
+
+class RingPlace(NamedTuple):
+    """What a run finds in the chip's ring of weights."""
+
+    span_start: int  # the first tile of the run's span
+    b_start: int | None = None  # that of a product's B, if it stays on the chip
+    is_loaded: bool = False  # what stays there, be it that B or the tape, is there already
+
+
+@dataclass
+class Emitter:
+    """A tiling with all that it needs to become programs, but for its place in the ring."""
+
+    engines: Engines
+    tiling: Tiling
+    layout: RingLayout
+    locations: Mapping[Tensor, Location]  # of each base tensor
+    tape: np.ndarray
+
+    def emit(self, place: RingPlace) -> list[Program]:
+        """One program, unless there are more steps than a program holds."""
+        programs = [Program()]
+
+        def last_program() -> Program:
+            if len(programs[-1]) == MAX_STEPS:
+                programs.append(Program())
+            return programs[-1]
+
+        if place.b_start is not None and not place.is_loaded:
+            add_load(self.engines, last_program(), self._whole_b(), place.b_start)
+        queue = LoadQueue(self.engines, self.layout, self.layout.tape_stays and place.is_loaded)
+        steps = self.tiling.steps
+        timed = set(self.tiling.ends[:-1])
+        for index, step in enumerate(steps):
+            while needed := queue.take_needed(step.part):
+                add_load(
+                    self.engines, last_program(), self._weights(needed), self._tile_at(place, needed.position)
+                )
+            upcoming = steps[min(index + 1, len(steps) - 1)].part
+            early = queue.take_early(index, step.part, upcoming, _spare_tiles(self.engines, step))
+            self._add_step(last_program(), place, step, early, index + 1 in timed)
+        return programs
+
+    def _add_step(
+        self, program: Program, place: RingPlace, step: Step, load: Load | None, timed: bool
+    ) -> None:
+        part, (source, side, target) = step.part, step.streams
+        fields = jobs.window_fields(self.engines, step.geometry, step.pace.block)
+        fields |= jobs.epilogue_fields(part.epilogue)
+        fields |= self._weight_fields(place, part)
+        fields |= {
+            "a_signed": source.dtype.kind == "i",
+            "padding_byte": part.layer.padding_value % 256,
+            "adds_sums": not part.starts_sums,
+            "side_bytes": _bytes_of(side),
+            "epilogue_base": self._tile_at(place, self.layout.positions[part].start),
+        }
+        cycles, weights = jobs.STEP_CYCLES + step.pace.cycles, None
+        if load:
+            weights = self._weights(load)
+            fields |= jobs.load_fields(weights, self._tile_at(place, load.position))
+            cycles += jobs.load_words(self.engines, weights)
+        program.add(
+            LAYER.job(**fields),
+            source=self._array(source),
+            side=None if side is None else self._array(side),
+            weights=weights,
+            target=self._array(target),
+            cycles=cycles,
+            work=step.macs,
+            timed=timed,
+            name=target.name,
+        )
+
+    def _weight_fields(self, place: RingPlace, part: Part) -> Fields:
+        """Where the part's tiles are, and how the engine steps through them."""
+        if isinstance(part.layer, Product):
+            return self._matrix_fields(place, part, part.layer)
+        first = self._tile_at(place, self.layout.positions[part].start + part.epilogue_tiles(self.engines))
+        fields = {"b_base": first, "k_step": 1, "n_step": part.terms.count // TILE}
+        if isinstance(part.layer, Convolution):
+            assert part.terms.weights is not None
+            return fields | {"b_signed": part.terms.weights.dtype.kind == "i"}
+        strip_tiles = self.engines.matmul_columns // TILE
+        return fields | {
+            "n_step": strip_tiles,
+            "one_tile": True,
+            "takes_max": isinstance(part.layer, MaxPool),
+        }
+
+    def _matrix_fields(self, place: RingPlace, part: Part, layer: Product) -> Fields:
+        """A matrix lies on the chip in rows of tiles, as it came from memory."""
+        if place.b_start is None:
+            k, n = len(part.terms.channels), len(part.columns)
+        else:
+            k, n = layer.channels, layer.columns
+        k_step, n_step = (1, ceil_div(k, TILE)) if layer.transposed else (ceil_div(n, TILE), 1)
+        if place.b_start is None:
+            first = self._tile_at(
+                place, self.layout.positions[part].start + part.constant_tiles(self.engines)
+            )
+        else:
+            offset = (part.terms.channels.start * k_step + part.columns.start * n_step) // TILE
+            first = (place.b_start + offset) % self.engines.matmul_b_tiles
+        return {
+            "b_signed": self.tiling.matrices[part].dtype.kind == "i",
+            "b_transposed": layer.transposed,
+            "b_base": first,
+            "b_per_image": jobs.matrix_tiles(k, n),
+            "k_step": k_step,
+            "n_step": n_step,
+        }
+
+    def _tile_at(self, place: RingPlace, position: int) -> int:
+        return (place.span_start + position % max(1, self.layout.span)) % self.engines.matmul_b_tiles
+
+    def _weights(self, load: Load) -> np.ndarray:
+        """The stack of matrices that a load reads."""
+        if load.matrix is not None:
+            return self._array(load.matrix)[:, :, 0]
+        word = jobs.tiles_per_word(self.engines)
+        return self.tape[load.tape_start // word : (load.tape_start + load.tiles) // word]
+
+    def _whole_b(self) -> np.ndarray:
+        b = self.tiling.graph.inputs[1]
+        return self._array(b.channel_range(0, self.tiling.pitches[b]))[None]
+
+    def _array(self, tensor: Tensor) -> np.ndarray:
+        return self.locations[tensor.base].array(tensor)
+
+
+def add_load(engines: Engines, program: Program, matrices: np.ndarray, first_tile: int) -> Program:
+    """Adds a step that only loads a stack of matrices."""
+    cycles = jobs.STEP_CYCLES + jobs.load_words(engines, matrices)
+    job = LAYER.job(**jobs.load_fields(matrices, first_tile))
+    return program.add(job, weights=matrices, cycles=cycles, name="loading weights")
+
+
+def _spare_tiles(engines: Engines, step: Step) -> int:
+    """The weights that can load during a step without making it longer."""
+    source, side, target = step.streams
+    read, cycles = _bytes_of(source) + _bytes_of(side), step.pace.cycles + jobs.STEP_CYCLES // 4
+    by_ports = PORT_BYTES * engines.memory_ports * cycles - read
+    by_memory = MEMORY_BYTES * cycles - read - _bytes_of(target)
+    by_stream = engines.stream_bytes * step.pace.cycles
+    return max(0, min(by_ports, by_memory, by_stream)) // TILE**2
+
+
+def _bytes_of(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.pixels * tensor.channels * tensor.dtype.itemsize

@@ -1,0 +1,101 @@
+"""Parts: the pieces of a layer whose weights and windows fit the engine at one time.
+
+A layer is cut across its output columns, and across the terms of its sums. The parts that share their
+columns pass int32 partial sums from one to the next, through memory, and the last applies the epilogue.
+`layer_cuts` and `product_cuts` choose the sizes.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .....graph.epilogue import INT32, RAW_SUMS, Epilogue
+from .....graph.layers import Convolution, Layer, Product, Window
+from .....hardware.config import Engines
+from .....hardware.jobs.matmul import TILE
+from .. import jobs
+from ..jobs import ceil_div, round_up
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Some of the terms of a layer's sums."""
+
+    rows: range  # of the kernel
+    columns: range
+    channels: range  # of the input
+    weights: np.ndarray | None = None  # of a convolution: the 8-bit plane that these terms multiply by
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) * len(self.columns) * len(self.channels)
+
+    def window_within(self, window: Window) -> Window:
+        return replace(window, kernel=(len(self.rows), len(self.columns)))
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some columns of a layer's output, and some of the terms of their sums."""
+
+    layer: Layer
+    columns: range
+    terms: Terms
+    starts_sums: bool
+    ends_sums: bool
+    is_diagonal: bool = False  # each strip of columns reads only the channels of the same numbers
+    matrices: range = range(1)  # of a product's stack
+
+    @cached_property
+    def epilogue(self) -> Epilogue:
+        if not self.ends_sums:
+            return RAW_SUMS
+        return self.layer.raw_epilogue.for_columns(slice(self.columns.start, self.columns.stop))
+
+    @property
+    def has_whole_sums(self) -> bool:
+        return self.starts_sums and self.ends_sums
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its sums come in or go out as int32."""
+        return not self.has_whole_sums or self.layer.epilogue.dtype == INT32
+
+    @property
+    def input_channels(self) -> range:
+        return self.columns if self.is_diagonal else self.terms.channels
+
+    def epilogue_tiles(self, engines: Engines) -> int:
+        columns = round_up(len(self.columns), TILE)
+        return jobs.epilogue_tile_count(engines, self.epilogue, columns, self.is_wide)
+
+    def constant_tiles(self, engines: Engines) -> int:
+        """The tiles that it has on the tape: its epilogue's, then its weights', in whole words."""
+        if isinstance(self.layer, Product):
+            weight_tiles = 0
+        elif isinstance(self.layer, Convolution):
+            weight_tiles = self.weight_tiles
+        else:
+            weight_tiles = (engines.matmul_columns // TILE) ** 2  # an identity matrix
+        return round_up(self.epilogue_tiles(engines) + weight_tiles, jobs.tiles_per_word(engines))
+
+    @property
+    def weight_tiles(self) -> int:
+        """Of a convolution's weights, or of a product's second matrices."""
+        tiles_down, tiles_across = ceil_div(self.terms.count, TILE), ceil_div(len(self.columns), TILE)
+        return math.prod((len(self.matrices), tiles_down, tiles_across))
+
+
+def chain(
+    layer: Layer,
+    columns: range,
+    terms: Sequence[Terms],
+    is_diagonal: bool = False,
+    matrices: range = range(1),
+) -> Iterator[Part]:
+    """The parts that add up to the sums of some columns."""
+    for index, some in enumerate(terms):
+        yield Part(layer, columns, some, index == 0, index == len(terms) - 1, is_diagonal, matrices)

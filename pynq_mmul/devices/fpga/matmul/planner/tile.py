@@ -1,0 +1,167 @@
+"""The first pass: from a graph's operations to steps that each fit the engine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .....graph.epilogue import INT32
+from .....graph.graph import Graph, Operation, apply
+from .....graph.layers import Elementwise, Product
+from .....graph.tensor import Tensor, View
+from .....hardware.config import Engines
+from .....hardware.jobs.matmul import TILE
+from ..jobs import round_up
+from .layer_cuts import cut_layer
+from .parts import Part
+from .product_cuts import ProductCuts, cut_product
+from .steps import Step, Streams, cut_steps
+
+SUMS_PER_BEAT = 4
+
+
+@dataclass(eq=False)
+class Tiling:
+    """A graph as steps, in the order to run them."""
+
+    graph: Graph
+    # The channels of each base tensor in memory. Transfers move whole beats, so most are padded to those.
+    pitches: dict[Tensor, int]
+    parts: list[Part] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    matrices: dict[Part, View] = field(default_factory=dict)  # the piece of B of each product's part
+    ends: list[int] = field(default_factory=list)  # for each operation, the number of steps up to its end
+
+    def tensors_of(self, step: Step) -> list[View]:
+        matrix = self.matrices.get(step.part)
+        return step.streams.views() + ([matrix] if matrix else [])
+
+
+def tile(engines: Engines, graph: Graph, b_stays: bool = False) -> Tiling:
+    """With `b_stays`, the graph is one product, and all of its B lies on the chip."""
+    product_cuts = {
+        operation: cut_product(engines, operation.layer, operation.input.shape, b_stays)
+        for operation in graph.operations
+        if isinstance(operation.layer, Product)
+    }
+    tiling = Tiling(graph, _choose_pitches(graph, product_cuts, b_stays))
+    for operation in graph.operations:
+        if isinstance(operation.layer, Product):
+            _add_parts(engines, tiling, operation, product_cuts[operation].parts(operation.layer))
+        else:
+            _add_layer(engines, tiling, operation)
+        tiling.ends.append(len(tiling.steps))
+    return tiling
+
+
+def _choose_pitches(
+    graph: Graph, product_cuts: dict[Operation, ProductCuts], b_stays: bool
+) -> dict[Tensor, int]:
+    """A tensor that only moves whole needs no padding, so the caller's own array can serve for it."""
+    padded = {tensor.base for tensor in graph.tensors() if isinstance(tensor, View)}
+    for operation in graph.operations:
+        if operation in product_cuts:
+            padded.update(_cut_operands(operation, product_cuts[operation], b_stays))
+        else:
+            padded.update([*operation.inputs, operation.output])
+    return {
+        tensor.base: round_up(tensor.base.channels, TILE) if tensor.base in padded else tensor.channels
+        for tensor in graph.tensors()
+    }
+
+
+def _cut_operands(operation: Operation, cuts: ProductCuts, b_stays: bool) -> Iterator[Tensor]:
+    """Those of a product's tensors that a cut may divide in the middle of a beat."""
+    cuts_stack, cuts_columns, cuts_depth = len(cuts.matrices) > 1, len(cuts.columns) > 1, len(cuts.depths) > 1
+    if cuts_stack or cuts_depth:
+        yield operation.input
+    if cuts_stack or cuts_columns:
+        yield operation.output
+    if cuts_stack or cuts_columns or cuts_depth or b_stays:
+        assert operation.right is not None
+        yield operation.right
+
+
+def _add_layer(engines: Engines, tiling: Tiling, operation: Operation) -> None:
+    parts = cut_layer(engines, operation.layer)
+    if operation.residual is None or all(part.has_whole_sums for part in parts):
+        _add_parts(engines, tiling, operation, parts)
+        return
+    sums, addition = _separate_residual(operation)
+    tiling.pitches[sums.output] = round_up(sums.output.channels, TILE)
+    for half in sums, addition:
+        _add_parts(engines, tiling, half, cut_layer(engines, half.layer))
+
+
+def _separate_residual(operation: Operation) -> tuple[Operation, Operation]:
+    """The side stream brings either partial sums or a residual, so a layer with both becomes two."""
+    layer, epilogue = operation.layer, operation.layer.epilogue
+    without_residual = replace(layer, epilogue=replace(epilogue, residual=None, table=None))
+    sums = apply(without_residual, operation.input, f"{operation.output.name} before its residual")
+    zero_point_undone = np.full(layer.output_channels, -epilogue.zero_point)
+    addition = Elementwise(
+        input_dtype=epilogue.dtype,
+        channels=layer.output_channels,
+        epilogue=replace(epilogue, bias=zero_point_undone, shift=0, scale=None),
+    )
+    return sums, Operation(addition, sums.output, operation.output, operation.residual)
+
+
+def _add_parts(engines: Engines, tiling: Tiling, operation: Operation, parts: list[Part]) -> None:
+    source, output = _as_images(operation.input), _as_images(operation.output)
+    residual = None if operation.residual is None else _as_images(operation.residual)
+    partial_sums = _room_for_partial_sums(tiling, operation, parts)
+    for part in parts:
+        images = slice(None)
+        if isinstance(operation.layer, Product) and operation.right:
+            images = slice(part.matrices.start, part.matrices.stop)
+            tiling.matrices[part] = _piece_of_b(tiling, operation.right, part)
+        target = _stored_channels(tiling, output[images], part.columns)
+        side = residual and _stored_channels(tiling, residual, part.columns)
+        if partial_sums and not part.has_whole_sums:
+            partial = partial_sums[: target.shape[0]].channel_range(
+                0, round_up(target.channels, SUMS_PER_BEAT)
+            )
+            side = None if part.starts_sums else partial
+            target = target if part.ends_sums else partial
+        streams = Streams(_stored_channels(tiling, source[images], part.input_channels), side, target)
+        tiling.parts.append(part)
+        tiling.steps += cut_steps(engines, part, streams, tiling.pitches)
+
+
+def _room_for_partial_sums(tiling: Tiling, operation: Operation, parts: list[Part]) -> Tensor | None:
+    """One tensor serves all of an operation's columns and matrices in turn."""
+    if all(part.has_whole_sums for part in parts):
+        return None
+    batch, height, width, _ = _as_images(operation.output).shape
+    images = len(parts[0].matrices) if isinstance(operation.layer, Product) else batch
+    columns = round_up(len(parts[0].columns), TILE)
+    sums = Tensor((images, height, width, columns), INT32, f"partial sums of {operation.output.name}")
+    tiling.pitches[sums] = columns
+    return sums
+
+
+def _piece_of_b(tiling: Tiling, b: Tensor, part: Part) -> View:
+    assert isinstance(part.layer, Product)
+    rows, channels = part.terms.channels, part.columns
+    if part.layer.transposed:
+        rows, channels = channels, rows
+    piece = _as_images(b)[part.matrices.start : part.matrices.stop, rows.start : rows.stop]
+    return _stored_channels(tiling, piece, channels)
+
+
+def _stored_channels(tiling: Tiling, view: View, channels: range) -> View:
+    """The last channels of a pixel take its padding along."""
+    stored = tiling.pitches[view.base] - view.first_channel
+    return view.channel_range(channels.start, min(round_up(channels.stop, TILE), stored))
+
+
+def _as_images(tensor: Tensor) -> View:
+    """The engine sees a matrix as an image that is one pixel wide, and a stack as a batch of those."""
+    view = tensor.as_view()
+    match view.shape[:-1]:
+        case (rows,):
+            return view.with_pixels((1, rows, 1), (0, *view.strides, 0))
+        case (count, rows):
+            return view.with_pixels((count, rows, 1), (*view.strides, 0))
+    return view

@@ -1,0 +1,56 @@
+"""A schedule: the launches of one call, for arrays that are stored in a given way."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..buffers import DmaBuffer
+from ..runner import Runner
+from .launch import Launch
+from .weight_store import Residence, WeightStore
+
+
+@dataclass
+class Schedule:
+    """It keeps none of the caller's arrays alive, so it can be cached."""
+
+    launches: list[Launch]
+    in_place: list["weakref.ref[DmaBuffer]"]  # the caller's buffers that the fabric uses
+    written_in_place: list["weakref.ref[DmaBuffer]"]
+    b_residence: "weakref.ref[Residence] | None"  # if the call is a product whose B stays on the chip
+
+    def run(self, runner: Runner, store: WeightStore, arguments: Sequence[Any]) -> None:
+        """While one launch runs, the host collects the one before it and stages the one after it."""
+        buffer: Any
+        for buffer in self.in_place:
+            buffer().flush()  # even a result, or the cache could later write the host's old values over it
+        b_residence = self.b_residence() if self.b_residence else None
+        store.begin(runner.resets)
+        if staying := b_residence or self.launches[0].tape_residence:
+            store.note_use(staying)
+
+        running = None
+        try:
+            for launch in self.launches:
+                launch.stage(arguments)
+                if running:
+                    running.finish(runner)
+                launch.start(runner, store, b_residence)
+                if running:
+                    running.collect(arguments)
+                running = launch
+            launch.finish(runner)
+        finally:
+            runner.recover()
+        store.end(runner.resets)
+        launch.collect(arguments)
+        for buffer in self.written_in_place:
+            buffer().invalidate()
+
+    def cycles(self) -> list[int]:
+        """Those of each operation in the last run, over all its launches."""
+        each = [launch.programs.cycles() for launch in self.launches if launch.programs]
+        return np.sum(each, axis=0).tolist() if len(set(map(len, each))) == 1 else []

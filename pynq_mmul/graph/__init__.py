@@ -1,0 +1,1 @@
+"""Tensors and the operations on them. Nothing here knows of a device, or of ONNX."""

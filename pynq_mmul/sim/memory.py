@@ -31,16 +31,16 @@ class WriteBackCache:
         self._cached = cached
         self.ddr = np.zeros(cached.size, np.uint8)
         self._as_synced: np.ndarray | None = None
+        self._is_syncing = False  # still true if Ctrl-C cut a sync short, when no line's state is known
 
     def flush(self) -> None:
         """Writes every line, since a store that changes no byte leaves no sign here."""
-        self.ddr[:] = self._cached
-        self._note_sync()
+        self._sync(self._cached, self.ddr)
 
     def invalidate(self) -> None:
-        self._evict_dirty_lines()
-        self._cached[:] = self.ddr
-        self._note_sync()
+        if not self._is_syncing:
+            self._evict_dirty_lines()
+        self._sync(self.ddr, self._cached)
 
     def _evict_dirty_lines(self) -> None:
         if self._as_synced is None:
@@ -51,11 +51,12 @@ class WriteBackCache:
             dirty_lines = np.logical_or.reduceat(changed, np.arange(0, changed.size, LINE_BYTES))
             np.copyto(self.ddr, self._cached, where=dirty_lines.repeat(LINE_BYTES)[: changed.size])
 
-    def _note_sync(self) -> None:
+    def _sync(self, source: np.ndarray, target: np.ndarray) -> None:
+        self._is_syncing = True
         if self._as_synced is None:
-            self._as_synced = self._cached.copy()
-        else:
-            self._as_synced[:] = self._cached
+            self._as_synced = np.empty_like(source)
+        target[:] = self._as_synced[:] = source
+        self._is_syncing = False
 
 
 class ContiguousMemory:

@@ -7,6 +7,7 @@ import pytest
 
 import pynq_mmul as pm
 from pynq_mmul.hardware import registers
+from tests.interrupts import check_interrupts
 from tests.overlay_files import write_overlay
 
 FORK = multiprocessing.get_context("fork")
@@ -41,3 +42,12 @@ def test_a_forked_child_does_not_pass_for_its_parent(dev):
     FORK.Process(target=lambda: results.put(signature()), daemon=True).start()
     assert results.get(timeout=30) != ours
     assert dev.backend.runner.needs_reset and signature() != ours
+
+
+def test_ctrl_c_never_leaves_the_board_locked(dev):
+    def call():
+        with dev.operation():
+            assert dev.matmul([16], [32]) == 2
+        assert dev.matmul([16], [32]) == 2
+
+    assert check_interrupts(dev, lambda _: call) > 100

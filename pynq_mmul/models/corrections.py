@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from .axes import Axis, read_axes
+from .onnx_graph import KNOWN_DOMAINS, OnnxGraph
+from .shapes import Shapes
 
 MIN_PAD_OPSET = 11  # from which Pad takes tensors, and not attributes
 # Where each integer product has its weights and their zero point.
@@ -23,27 +25,11 @@ WEIGHTS_AT = {
 }
 
 
-class Tensors(Protocol):
-    """What the corrections need to know of the graph around a node."""
-
-    opset: int
-
-    def byte_type(self, name: str) -> np.dtype | None: ...
-
-    def dtype(self, name: str) -> np.dtype | None: ...
-
-    def spatial_size(self, name: str) -> tuple[int, ...] | None: ...
-
-    def kernel(self, node: NodeProto) -> tuple[int, ...] | None: ...
-
-    def new_name(self, stem: str) -> str: ...
-
-
 class Rewrite:
     """Collects the nodes that replace one node."""
 
-    def __init__(self, graph: Tensors, node: NodeProto) -> None:
-        self.graph, self.node = graph, node
+    def __init__(self, graph: OnnxGraph, shapes: Shapes, node: NodeProto) -> None:
+        self.graph, self.shapes, self.node = graph, shapes, node
         self.attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
         self.nodes: list[NodeProto] = []
 
@@ -53,7 +39,7 @@ class Rewrite:
     def add(self, operator: str, *inputs: str | np.ndarray | np.generic, **attributes: Any) -> str:
         """Adds a node, and returns the name of its output. Arrays become constants."""
         names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
-        output = self.graph.new_name(operator)
+        output = self.graph.derived_name(self.node.output[0], len(self.nodes))
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
@@ -74,30 +60,30 @@ class Rewrite:
         return self.nodes
 
 
-def corrected(graph: Tensors, node: NodeProto) -> list[NodeProto]:
+def corrected(graph: OnnxGraph, shapes: Shapes, node: NodeProto) -> list[NodeProto]:
     """The nodes that onnxruntime should run in place of this one. That is mostly the node itself."""
     if any(attribute.HasField("g") for attribute in node.attribute):
-        return [_with_corrected_bodies(graph, node)]
+        return [_with_corrected_bodies(graph, shapes, node)]
     correct = CORRECTIONS.get(node.op_type)
-    if correct and node.domain in ("", "ai.onnx", "com.microsoft"):
-        return correct(Rewrite(graph, node))
+    if correct and node.domain in KNOWN_DOMAINS:
+        return correct(Rewrite(graph, shapes, node))
     return [node]
 
 
-def _with_corrected_bodies(graph: Tensors, node: NodeProto) -> NodeProto:
+def _with_corrected_bodies(graph: OnnxGraph, shapes: Shapes, node: NodeProto) -> NodeProto:
     result = NodeProto()
     result.CopyFrom(node)
     for original, copy in zip(node.attribute, result.attribute, strict=True):
         if original.HasField("g"):
             del copy.g.node[:]
             for inner in original.g.node:
-                copy.g.node.extend(corrected(graph, inner))
+                copy.g.node.extend(corrected(graph, shapes, inner))
     return result
 
 
 def _product_with_unsigned_weights(rewrite: Rewrite) -> list[NodeProto]:
     """An x86 processor without VNNI saturates the sums of uint8 times int8, and of no other pair of types."""
-    if rewrite.graph.byte_type(rewrite.input(0)) == np.int8:
+    if rewrite.shapes.dtype(rewrite.input(0)) == np.int8:
         return [rewrite.node]
     inputs = _made_unsigned(rewrite, WEIGHTS_AT[rewrite.node.op_type])
     return rewrite.repeat(inputs, _with_plain_padding(rewrite))
@@ -112,7 +98,7 @@ def _made_unsigned(rewrite: Rewrite, operands: Sequence[tuple[int, int]]) -> lis
     """The node's inputs, with 128 added to each int8 operand and to its zero point."""
     inputs = list(rewrite.node.input)
     for values_at, zero_point_at in operands:
-        if rewrite.graph.byte_type(rewrite.input(values_at)) != np.int8:
+        if rewrite.shapes.dtype(rewrite.input(values_at)) != np.int8:
             continue
         inputs += [""] * (zero_point_at + 1 - len(inputs))
         for at in values_at, zero_point_at:
@@ -121,7 +107,7 @@ def _made_unsigned(rewrite: Rewrite, operands: Sequence[tuple[int, int]]) -> lis
     return inputs
 
 
-def _convolution(rewrite: Rewrite) -> list[NodeProto]:
+def _plainly_padded(rewrite: Rewrite) -> list[NodeProto]:
     return rewrite.repeat(rewrite.node.input, _with_plain_padding(rewrite))
 
 
@@ -137,7 +123,7 @@ def _with_plain_padding(rewrite: Rewrite) -> dict[str, Any]:
 
 def _max_pool(rewrite: Rewrite) -> list[NodeProto]:
     """onnxruntime refuses a padding as wide as the kernel, which a dilated one may well need."""
-    axes, dtype = _axes(rewrite), rewrite.graph.dtype(rewrite.input(0))
+    axes, dtype = _axes(rewrite), rewrite.shapes.dtype(rewrite.input(0))
     gives_indices = len(rewrite.node.output) > 1
     if not axes or dtype is None or gives_indices or not any(map(_has_wide_padding, axes)):
         return rewrite.repeat(rewrite.node.input, _with_plain_padding(rewrite))
@@ -147,7 +133,7 @@ def _max_pool(rewrite: Rewrite) -> list[NodeProto]:
 
 
 def _average_pool(rewrite: Rewrite) -> list[NodeProto]:
-    axes, dtype = _axes(rewrite), rewrite.graph.dtype(rewrite.input(0))
+    axes, dtype = _axes(rewrite), rewrite.shapes.dtype(rewrite.input(0))
     if not axes or dtype is None or not any(axis.overhang or _has_wide_padding(axis) for axis in axes):
         return rewrite.repeat(rewrite.node.input, _with_plain_padding(rewrite))
     _add_average_pool(rewrite, rewrite.input(0), axes, dtype)
@@ -192,7 +178,7 @@ def _quantized_arithmetic(rewrite: Rewrite) -> list[NodeProto]:
 
 
 def _quantize_result(rewrite: Rewrite, result: str, scale_at: int) -> list[NodeProto]:
-    dtype = rewrite.graph.byte_type(rewrite.input(0)) or np.dtype(np.uint8)
+    dtype = rewrite.shapes.dtype(rewrite.input(0)) or np.dtype(np.uint8)
     zero_point = rewrite.input(scale_at + 1) or np.zeros((), dtype)
     rewrite.add("QuantizeLinear", result, rewrite.input(scale_at), zero_point)
     return rewrite.finish()
@@ -200,8 +186,11 @@ def _quantize_result(rewrite: Rewrite, result: str, scale_at: int) -> list[NodeP
 
 def _axes(rewrite: Rewrite) -> list[Axis] | None:
     """None unless the node has a window, and the size of its input is known."""
-    size, kernel = rewrite.graph.spatial_size(rewrite.input(0)), rewrite.graph.kernel(rewrite.node)
-    return read_axes(rewrite.attributes, kernel, size) if size and kernel else None
+    shape, kernel = rewrite.shapes.shape(rewrite.input(0)), rewrite.attributes.get("kernel_shape")
+    if kernel is None and "Conv" in rewrite.node.op_type:
+        weights = rewrite.shapes.shape(rewrite.input(3 if rewrite.node.op_type == "QLinearConv" else 1))
+        kernel = weights and weights[2:]
+    return read_axes(rewrite.attributes, kernel, shape[2:]) if shape and kernel else None
 
 
 def _pads_automatically(attributes: dict[str, Any]) -> bool:
@@ -215,7 +204,8 @@ def _has_wide_padding(axis: Axis) -> bool:
 CORRECTIONS: dict[str, Callable[[Rewrite], list[NodeProto]]] = {
     **dict.fromkeys(WEIGHTS_AT, _product_with_unsigned_weights),
     "ConvInteger": _unsigned_integer_convolution,
-    "Conv": _convolution,
+    "Conv": _plainly_padded,
+    "LpPool": _plainly_padded,
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
     "QLinearAveragePool": _quantized_average_pool,

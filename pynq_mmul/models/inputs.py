@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 import onnx
 
-from .graph import Dimensions
+from ..graph.tensor import Shape
+from .onnx_graph import OnnxGraph
+
+TYPICAL_LENGTH = 128  # of an axis that a model leaves open, other than the batch
+# Where each integer product has its weights.
+WEIGHTS_AT = {"QLinearConv": 3, "QLinearMatMul": 3, "QGemm": 3, "ConvInteger": 1, "MatMulInteger": 1}
+
+Dimensions = tuple[int | str | None, ...]
 
 
 @dataclass(frozen=True)
 class Input:
+    """What a model declares of one of its inputs."""
+
     name: str
     dtype: np.dtype | None  # None for what is no tensor of numbers, which onnxruntime checks
     shape: Dimensions | None  # a name or None stands for any size
@@ -30,6 +39,16 @@ class Input:
             onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if numeric else None,
             tuple(sizes) if tensor.HasField("shape") else None,
             value.type.HasField("optional_type"),
+        )
+
+    @property
+    def typical_shape(self) -> Shape | None:
+        """A shape to plan for before any is fed."""
+        if self.shape is None:
+            return None
+        guesses = [1, *[TYPICAL_LENGTH] * len(self.shape)]
+        return tuple(
+            size if isinstance(size, int) else guess for size, guess in zip(self.shape, guesses, strict=False)
         )
 
     def check(self, value: Any) -> Any:
@@ -69,6 +88,15 @@ def check_inputs(
             f"the model also needs {listed(missing)}" if feeds else f"the model needs {listed(missing)}"
         )
     return {name: (inputs.get(name) or defaults[name]).check(value) for name, value in feeds.items()}
+
+
+def weights_among_inputs(graph: OnnxGraph) -> list[str]:
+    """The model's inputs that are an integer product's weights, or its other parameters if those are."""
+    names = []
+    for node in graph.nodes:
+        if node.operator in WEIGHTS_AT and node.input(WEIGHTS_AT[node.operator]) in graph.inputs:
+            names += [name for name in node.inputs[1:] if name in graph.inputs]
+    return names
 
 
 def listed(names: Any) -> str:

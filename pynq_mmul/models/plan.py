@@ -1,35 +1,50 @@
-"""From a graph to the stages that run it."""
+"""A model, ready to run on inputs of certain shapes."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from ..graph.layers import Layer
+import numpy as np
+
 from ..support.progress import Progress
-from .fusion import fuse
-from .graph import Graph
-from .lowering import Lowering
-from .stages import Compiler, DeviceStage, HostStage, split
+from .constants import Constants
+from .onnx_graph import Node, OnnxGraph
+from .stages import DeviceStage, HostStage
+from .steps import Key
 
 
 class Plan:
+    """Stages that run in turn. Each reads its inputs from a dict of values, and adds its results to that."""
+
     def __init__(
-        self, graph: Graph, why_unsupported: Callable[[Layer], str | None], compile_layers: Compiler
+        self,
+        graph: OnnxGraph,
+        constants: Constants,
+        stages: Sequence[HostStage | DeviceStage],
+        given: Mapping[Key, np.ndarray],
+        reasons: Mapping[Node, str],
     ) -> None:
-        lowering = Lowering(graph, why_unsupported)
-        fuse(lowering.placement.writers, graph.outputs, why_unsupported)
-        self.graph, self.reasons = graph, lowering.reasons
-        self.stages = split(graph, lowering.placement.writers, compile_layers)
-        self.host_stages = [stage for stage in self.stages if isinstance(stage, HostStage)]
-        self.device_stages = [stage for stage in self.stages if isinstance(stage, DeviceStage)]
-        self.host_seconds: float | None = None  # of the last run
-        self._last_reader = {
-            name: stage for stage in self.stages for name in stage.inputs if name not in graph.outputs
+        self.graph, self.constants, self.stages = graph, constants, stages
+        self.reasons = reasons  # why each of the model's nodes in a host stage is there
+        self.host_stages = [stage for stage in stages if isinstance(stage, HostStage)]
+        self.device_stages = [stage for stage in stages if isinstance(stage, DeviceStage)]
+        self.host_seconds: float | None = None  # that the host stages took in the last run
+        self._given = dict(given)  # values that are the same in every run
+        last_reader = {name: stage for stage in stages for name in stage.inputs if name not in graph.outputs}
+        self._last_read_by = {
+            stage: [name for name in stage.inputs if last_reader.get(name) is stage] for stage in stages
         }
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        values, host_seconds = dict(feeds), 0.0
+    def first_values(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
+        values: dict[Any, Any] = self._given | dict(feeds)
+        for name in self._given.keys() & self.graph.outputs:
+            values[name] = values[name].copy()  # the caller may change it
+        return values
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
+        """Values that include the model's outputs."""
+        values, host_seconds = self.first_values(feeds), 0.0
         # A single stage on the device shows its own, finer progress.
         task = Progress("model", len(self.stages), "stage") if len(self.device_stages) > 1 else nullcontext()
         with task as progress:
@@ -38,9 +53,8 @@ class Plan:
                 values |= stage.run(values)
                 if isinstance(stage, HostStage):
                     host_seconds += time.perf_counter() - started
-                for name in stage.inputs:
-                    if self._last_reader.get(name) is stage:
-                        values.pop(name, None)
+                for name in self._last_read_by[stage]:
+                    values.pop(name, None)
                 if progress:
                     progress.advance()
         self.host_seconds = host_seconds

@@ -1,16 +1,15 @@
 """Says where each node of a model runs, and why."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 
 from ..devices.backend import Backend
 from ..support.table import Table
-from .graph import Graph, Node
-from .patterns import INTEGER_OPERATORS, QOPERATORS
+from .lowering import CONVERSIONS
+from .onnx_graph import Node
 from .plan import Plan
-from .tables import FUNCTIONS
 
-CONVERSIONS = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
-QUANTIZED = {*CONVERSIONS, *QOPERATORS, *INTEGER_OPERATORS}
+QUANTIZED = (*CONVERSIONS, "QLinear", "QGemm", "ConvInteger", "MatMulInteger")  # how their names start
 HOW_TO_QUANTIZE = (
     "This is a float model, and the device takes 8-bit integers. Quantise it with `quantize_static` from "
     "`onnxruntime.quantization`, or with `quantize_dynamic` if it is a transformer."
@@ -23,7 +22,7 @@ class NodeReport:
     operator: str
     on_device: bool
     note: str = ""  # why it is on the host, or which layer it is part of
-    cycles: int | None = None  # these two are of the last run, for the node that heads a layer
+    cycles: int | None = None  # these two are for the node that heads a layer
     macs: int | None = None
 
 
@@ -47,68 +46,71 @@ class Report:
 
 
 def report_plan(plan: Plan, backend: Backend) -> Report:
-    graph, found = plan.graph, _host_nodes(plan) | _device_nodes(plan)
+    layers = _layers(plan)
+    found = _device_nodes(layers) | _host_nodes(plan)
     nodes = [
         found.get(node) or NodeReport(node.name, node.operator, True, "needs no work")
-        for node in graph.nodes
-        if node in found or not _is_hidden(graph, node)
+        for node in plan.graph.nodes
+        if node in found or not _is_hidden(plan, node)
     ]
-    layers, starts = sum(len(stage.layers) for stage in plan.device_stages), len(plan.device_stages)
+    starts = len(plan.device_stages)
     if layers:
         summary = (
-            f"{backend.description} runs {_count(layers, 'layer')} in {_count(starts, 'start')}. "
+            f"{backend.description} runs {_count(len(layers), 'layer')} in {_count(starts, 'start')}. "
             f"onnxruntime runs {_count(sum(not node.on_device for node in nodes), 'node')} on the host."
         )
-    elif any(node.operator in QUANTIZED for node in graph.nodes):
+    elif any(node.operator.startswith(QUANTIZED) for node in plan.graph.nodes):
         summary = "Nothing was offloaded. The report's notes say why."
     else:
         summary = f"Nothing was offloaded. {HOW_TO_QUANTIZE}"
-    if cycles := sum(sum(stage.cycles or ()) for stage in plan.device_stages):
+    if cycles := sum(layer.cycles for layer in layers.values()):
         summary += f" The layers took {cycles:,} {'simulated ' * backend.simulated}cycles in the last run."
-    return Report(backend.name, summary, nodes, layers, starts, plan.host_seconds)
+    return Report(backend.name, summary, nodes, len(layers), starts, plan.host_seconds)
 
 
-def report_host_run(graph: Graph, backend: Backend, reason: str) -> Report:
-    nodes = [NodeReport(node.name, node.operator, False, reason) for node in graph.nodes]
-    return Report(backend.name, f"onnxruntime did the whole of the last run, because {reason}.", nodes)
+@dataclass
+class _Layer:
+    """The operations that one node heads. A ConvTranspose or a Resize has several."""
+
+    parts: list[Node] = field(default_factory=list)  # the other nodes that they stand for
+    cycles: int = 0
+    macs: int = 0
 
 
-def _device_nodes(plan: Plan) -> dict[Node, NodeReport]:
-    heads: dict[Node, NodeReport] = {}
-    parts: dict[Node, NodeReport] = {}
+def _layers(plan: Plan) -> dict[Node, _Layer]:
+    layers: dict[Node, _Layer] = defaultdict(_Layer)
     for stage in plan.device_stages:
-        for index, step in enumerate(stage.layers):
-            shown = [node for node in step.nodes if node not in heads and not _is_hidden(plan.graph, node)]
-            head, *others = shown or step.nodes[-1:]
-            cycles, macs = (counts[index] if counts else None for counts in (stage.cycles, stage.macs))
-            heads[head] = NodeReport(head.name, head.operator, True, "", cycles, macs)
-            parts |= {
-                node: NodeReport(node.name, node.operator, True, f"part of {head.name}") for node in others
-            }
-    return parts | heads
+        counts = stage.executable.cycles or [0] * len(stage.tasks)
+        for task, cycles in zip(stage.tasks, counts, strict=True):
+            head, *parts = [node for node in task.nodes if not _is_hidden(plan, node)] or task.nodes[-1:]
+            layers[head].parts += parts
+            layers[head].cycles += cycles
+            layers[head].macs += task.operation.macs
+    return layers
+
+
+def _device_nodes(layers: dict[Node, _Layer]) -> dict[Node, NodeReport]:
+    reports = {
+        node: NodeReport(node.name, node.operator, True, f"part of {head.name}")
+        for head, layer in layers.items()
+        for node in layer.parts
+    }
+    for head, layer in layers.items():
+        reports[head] = NodeReport(head.name, head.operator, True, "", layer.cycles or None, layer.macs)
+    return reports
 
 
 def _host_nodes(plan: Plan) -> dict[Node, NodeReport]:
     return {
-        node: NodeReport(node.name, node.operator, False, _why_on_host(plan, node))
-        for stage in plan.host_stages
-        for node in stage.nodes
-        if not plan.graph.is_constant(node.outputs[0])
+        node: NodeReport(node.name, node.operator, False, reason)
+        for node, reason in plan.reasons.items()
+        if node.outputs[0] not in plan.constants
     }
 
 
-def _is_hidden(graph: Graph, node: Node) -> bool:
-    return node.operator in CONVERSIONS or all(map(graph.is_constant, node.outputs))
-
-
-def _why_on_host(plan: Plan, node: Node) -> str:
-    if node.operator in CONVERSIONS:
-        return "it converts between floats and integers"
-    if node in plan.reasons:
-        return plan.reasons[node]
-    if node.operator in FUNCTIONS:
-        return "it is not a function from one 8-bit tensor to another"
-    return "the engine has no such operation"
+def _is_hidden(plan: Plan, node: Node) -> bool:
+    """Conversions, constants, and nodes that no output needs."""
+    return node.operator in CONVERSIONS or node not in plan.graph.needed or node.outputs[0] in plan.constants
 
 
 def _count(number: int, noun: str) -> str:

@@ -6,6 +6,7 @@ import re
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from enum import Enum
 from typing import Any
 
 import onnx
@@ -36,11 +37,23 @@ _NOISE = re.compile(
 _with_threads: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
+class Optimization(Enum):
+    NONE = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    FOLD_CONSTANTS = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    ALL = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL  # that keep the values
+
+
 class Session:
     """A model that onnxruntime has loaded. It runs on the caller's thread alone unless it is `threaded`."""
 
-    def __init__(self, model: onnx.ModelProto, optimize: bool = False, threaded: bool = False) -> None:
-        self._serialized, self._optimize, self._threaded = model.SerializeToString(), optimize, threaded
+    def __init__(
+        self, model: onnx.ModelProto, optimization: Optimization = Optimization.NONE, threaded: bool = False
+    ) -> None:
+        self._serialized, self._optimization, self._threaded = (
+            model.SerializeToString(),
+            optimization,
+            threaded,
+        )
         self._native: onnxruntime.InferenceSession | None = None
         loaded = self._load()
         self.inputs = [value.name for value in loaded.get_inputs()]
@@ -69,8 +82,7 @@ class Session:
         options.enable_cpu_mem_arena = False
         for key, value in SETTINGS.items():
             options.add_session_config_entry(key, value)
-        if not self._optimize:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.graph_optimization_level = self._optimization.value
         if self._threaded:
             _with_threads.add(self)
         else:

@@ -1,25 +1,24 @@
 """Nodes that give the same types and shapes as those on which onnxruntime's inference goes wrong."""
 
-from collections.abc import Callable
-
 from onnx import NodeProto, TensorProto, helper
 
 from .axes import ceil_padding
+from .onnx_graph import Node, OnnxGraph
 
 WINDOW_POOLS = ("MaxPool", "AveragePool", "LpPool", "QLinearAveragePool")
 
 
-def stand_ins(node: NodeProto, new_name: Callable[[str], str]) -> list[NodeProto]:
-    if node.op_type == "ConvInteger" and len(node.input) > 1:
-        return _unsigned_convolution(node, new_name)
-    if node.op_type in WINDOW_POOLS:
-        return [_plain_pool(node)]
-    return [node]
+def stand_ins(graph: OnnxGraph, node: Node) -> list[NodeProto]:
+    if node.operator == "ConvInteger" and len(node.proto.input) > 1:
+        return _unsigned_convolution(graph, node.proto)
+    if node.operator in WINDOW_POOLS:
+        return [_plain_pool(node.proto)]
+    return [node.proto]
 
 
-def _unsigned_convolution(node: NodeProto, new_name: Callable[[str], str]) -> list[NodeProto]:
+def _unsigned_convolution(graph: OnnxGraph, node: NodeProto) -> list[NodeProto]:
     """onnxruntime 1.23, a Kria's, refuses the int8 weights that its quantiser writes."""
-    operands = {new_name(name): name for name in node.input[:2]}
+    operands = {graph.derived_name(node.output[0], at): name for at, name in enumerate(node.input[:2])}
     casts = [helper.make_node("Cast", [old], [new], to=TensorProto.UINT8) for new, old in operands.items()]
     convolution = NodeProto()
     convolution.CopyFrom(node)

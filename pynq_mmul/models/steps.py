@@ -1,65 +1,81 @@
-"""The steps of a model besides the host's nodes: layers, and the changes of shape to and from them."""
+"""The steps of a lowered model besides the host's nodes: operations, and moving tensors to and from them.
 
-import math
-from collections.abc import Mapping
+Like a node, each lists its `inputs` and `outputs`. The host's tensors go by their names in ONNX, and the
+device's by the `Tensor` that owns their memory.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph.layers import Layer
-from .graph import Node
+from ..graph.graph import Operation
+from ..graph.tensor import Shape, Tensor
+from .onnx_graph import Node
+
+Key = str | Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class DeviceLayer:
-    layer: Layer
-    nodes: list[Node]  # that it stands for; its cycles are reported with the first
-    input: str
-    output: str
-    residual: str = ""
-    addend: np.ndarray | None = None  # a constant residual, with one value for each channel
+class Compute:
+    """All the operations that write one tensor. They must run in the same start."""
+
+    operations: list[Operation]
+    nodes: list[Node]  # that they stand for
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.input, self.residual) if self.residual and self.addend is None else (self.input,)
-
-
-@dataclass(frozen=True)
-class ToDevice:
-    """Views a host tensor of any rank, whose channels are last, as (batch, height, width, channels)."""
-
-    input: str
-    output: str
+    def inputs(self) -> list[Tensor]:
+        return list(dict.fromkeys(x.base for operation in self.operations for x in operation.inputs))
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.input,)
-
-    def run(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        x = values[self.input]
-        *leading, channels = x.shape or (1,)
-        spatial = leading[1:][-2:]
-        batch = math.prod(leading[: len(leading) - len(spatial)])
-        return x.reshape(batch, *[1] * (2 - len(spatial)), *spatial, channels)
+    def outputs(self) -> list[Tensor]:
+        return [self.operations[0].output.base]
 
 
-@dataclass(frozen=True)
-class ToHost:
-    """The reverse of `ToDevice`."""
+@dataclass(frozen=True, eq=False)
+class Send:
+    """Views a tensor of the host as an input of the device."""
 
-    input: str
-    output: str
-    rank: int
-    like: str = ""  # a host tensor with the same leading axes, which then stand in place of the rank
+    name: str
+    source_shape: Shape
+    views: Sequence[Callable[[np.ndarray], np.ndarray]]
+    tensor: Tensor
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return (self.input, self.like) if self.like else (self.input,)
+    def inputs(self) -> list[str]:
+        return [self.name]
 
-    def run(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        y = values[self.input]
-        leading = values[self.like].shape[:-1] if self.like else (len(y), *y.shape[5 - self.rank : 3])
-        return y.reshape(*leading, y.shape[3])
+    @property
+    def outputs(self) -> list[Tensor]:
+        return [self.tensor]
+
+    @property
+    def is_by_planes(self) -> bool:
+        """Whether the array that it gives has its channels further apart than its pixels."""
+        strides = self.apply(np.empty(self.source_shape, self.tensor.dtype)).strides
+        return strides[-1] > strides[-2]
+
+    def apply(self, array: np.ndarray) -> np.ndarray:
+        for view in self.views:
+            array = view(array)
+        return array.reshape(self.tensor.shape)
 
 
-Step = Node | DeviceLayer | ToDevice | ToHost
+@dataclass(frozen=True, eq=False)
+class Receive:
+    """Gives the host an output of the device, in some shape."""
+
+    tensor: Tensor
+    shape: Shape
+    name: str
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.tensor.base]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.name]
+
+
+Step = Node | Compute | Send | Receive

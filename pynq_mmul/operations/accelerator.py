@@ -22,8 +22,8 @@ from .operands import as_8_bit
 from .solve import solve
 
 if TYPE_CHECKING:
-    from ..models.model import Model
     from ..models.reader import ModelSource
+    from .model import Model
 
 
 class Accelerator(OpenDevice):
@@ -63,7 +63,7 @@ class Accelerator(OpenDevice):
 
         Its quantised layers go to this device, and whatever else it holds to onnxruntime on the host.
         """
-        from ..models.model import Model  # needs an extra
+        from .model import Model  # needs an extra
 
         with self.operation():
             return Model(model, self.backend, self.operation)

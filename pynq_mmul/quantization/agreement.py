@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ..models.runtime import Session
+from ..models.runtime import Optimization, Session
 from ..support.progress import advance
 from .samples import Feed
 
@@ -24,7 +24,7 @@ class Agreement:
 
 
 def outputs_of(model: onnx.ModelProto, feeds: Sequence[Feed]) -> Outputs:
-    session, outputs = Session(model, optimize=True, threaded=True), []
+    session, outputs = Session(model, Optimization.ALL, threaded=True), []
     for feed in feeds:
         outputs.append(list(session.run(feed).values()))
         advance(1)

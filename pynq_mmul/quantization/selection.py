@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import onnx
 
-from ..models.tables import FUNCTIONS
+from ..models.operators.functions import FUNCTIONS
 from .float_model import STANDARD_DOMAINS, Index
 
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}

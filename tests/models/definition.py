@@ -127,6 +127,26 @@ def conv_transpose(
     return (y + _along(bias, 1, x.ndim)).astype(np.float32)
 
 
+def resize(
+    x, roi=None, scales=None, sizes=None, mode=b"nearest", nearest_mode=b"round_prefer_floor", **attributes
+):
+    """One axis after another. ONNX's evaluator would take each element by itself."""
+    coordinates, y = attributes.get("coordinate_transformation_mode", b"half_pixel"), x.astype(np.float64)
+    for axis, length in enumerate(x.shape):
+        factor = scales[axis] if sizes is None else sizes[axis] / length
+        outputs = np.arange(int(length * factor) if sizes is None else sizes[axis])
+        places = {
+            b"half_pixel": (outputs + 0.5) / factor - 0.5,
+            b"asymmetric": outputs / factor,
+            b"align_corners": outputs * (length - 1) / max(1, len(outputs) - 1),
+        }[coordinates].clip(0, length - 1)
+        if mode == b"nearest":
+            places = {b"floor": np.floor(places), b"round_prefer_floor": np.ceil(places - 0.5)}[nearest_mode]
+        weights = np.maximum(0, 1 - np.abs(places[:, None] - np.arange(length)))
+        y = np.moveaxis(np.tensordot(weights, y, (1, axis)), 0, axis)
+    return y.astype(x.dtype)
+
+
 def batch_normalization(x, gain, bias, mean, variance, epsilon=1e-5, **_):
     gain, bias, mean, variance = (_along(values, 1, x.ndim) for values in (gain, bias, mean, variance))
     return ((x - mean) / np.sqrt(variance + epsilon) * gain + bias).astype(np.float32)
@@ -178,6 +198,7 @@ OPERATORS = {
     "ConvTranspose": conv_transpose,
     "ConvInteger": conv_integer,
     "BatchNormalization": batch_normalization,
+    "Resize": resize,
     "QLinearConv": qlinear_conv,
     "QGemm": qgemm,
     "QLinearConcat": qlinear_concat,

@@ -158,7 +158,7 @@ class RandomGraph:
         if self.chance(0.2) and (other := self.pick(*self.images)) not in outputs:
             outputs.append(other)
         shape = [
-            self.pick(length, f"open{axis}") if axis == 0 else length
+            self.pick(length, f"open{axis}") if axis != 1 else length
             for axis, length in enumerate(self.shape("x"))
         ]
         x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
@@ -276,8 +276,6 @@ def cut(graph, x):
 
 
 def resize(graph, x):
-    if graph.values[x].size > 600:  # ONNX's evaluator takes them one by one
-        return x
     factors = np.float32([1, 1, *(graph.pick(1, 2, 2, 3, 4, 1.5) for _ in graph.shape(x)[2:])])
     attributes = {
         "mode": graph.pick("nearest", "linear"),

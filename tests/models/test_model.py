@@ -153,15 +153,17 @@ def test_a_float_model_says_how_to_quantise_it(dev, x):
     np.testing.assert_allclose(loaded.run(None, {"x": x})[0], expected(model, {"x": x})[0], atol=1e-5)
     report = loaded.report()
     assert "Nothing was offloaded" in str(report) and "quantize_static" in str(report)
-    assert operators(loaded, False) == [node.op_type for node in model.graph.node]
+    assert operators(loaded, False) == [
+        node.op_type for node in model.graph.node if node.op_type not in ("Shape", "Gather", "Concat")
+    ]
 
 
 def test_the_report_names_each_node(dev):
     report = dev.load_model(quantize(graphs.inception(Network()))).report()
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in str(report).splitlines()]
-    assert "runs 10 layers in 2 starts" in report.summary
+    assert "runs 11 layers in 1 start" in report.summary
     assert ["conv0", "Conv", "numpy", "", ""] in rows
-    assert ["concat11", "Concat", "host", "", "the engine has no such operation"] in rows
+    assert ["softmax19", "Softmax", "host", "", "the engine has no such operation"] in rows
     assert ["add15", "Add", "numpy", "", "part of conv13"] in rows
 
 
@@ -196,7 +198,6 @@ def test_branches_sequences_and_unsorted_nodes_around_a_layer(dev):
     model.graph.node.reverse()
     loaded = dev.load_model(model)
     np.testing.assert_array_equal(loaded.run(None, feeds)[0], wanted)
-    assert "MatMul" in operators(loaded, True)
 
 
 def test_shapes_that_the_file_states_inside_the_graph_are_not_trusted(dev):
@@ -209,7 +210,7 @@ def test_shapes_that_the_file_states_inside_the_graph_are_not_trusted(dev):
     assert_close(found, expected(model, feeds)[0], equal=0.9)
 
 
-def test_shapes_that_no_layer_takes_go_to_onnxruntime(dev):
+def test_each_set_of_shapes_gets_its_own_plan(dev):
     net = Qdq()
     net.rounded(
         net.add("Add", net.rounded(net.add("MatMul", net.rounded("x"), net.weights(8, 8))), net.rounded("r"))
@@ -217,7 +218,11 @@ def test_shapes_that_no_layer_takes_go_to_onnxruntime(dev):
     model = net.model(["m", 8])
     model.graph.input.append(helper.make_tensor_value_info("r", TensorProto.FLOAT, ["n", 8]))
     loaded = dev.load_model(model)
-    for m, n, summary in (4, 1, "different shapes"), (0, 0, "empty tensor"), (4, 4, "1 layer in 1 start"):
+    for m, n, summary in (
+        (4, 1, "1 layer in 1 start"),
+        (0, 0, "Nothing was offloaded"),
+        (4, 4, "1 layer in 1 start"),
+    ):
         feeds = {"x": net.random(m, 8), "r": net.random(n, 8)}
         np.testing.assert_array_equal(loaded.run(None, feeds)[0], expected(model, feeds)[0], strict=True)
         assert summary in loaded.report().summary

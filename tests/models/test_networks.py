@@ -16,8 +16,8 @@ PLANS = {
     graphs.mobilenet: (6, 1, set()),
     graphs.vgg: (6, 1, set()),
     graphs.audio: (3, 1, {"Tanh"}),
-    graphs.inception: (10, 2, {"Concat", "Softmax"}),
-    graphs.transformer: (8, 2, {"LayerNormalization", "Reshape", "Transpose", "MatMul", "Div", "Softmax"}),
+    graphs.inception: (11, 1, {"Softmax"}),
+    graphs.transformer: (8, 2, {"LayerNormalization", "Transpose", "MatMul", "Div", "Softmax"}),
 }
 each_network = pytest.mark.parametrize("network", PLANS, ids=lambda network: network.__name__)
 

@@ -248,18 +248,6 @@ def test_a_reshape_that_is_no_flattening(dev):
             IMAGE,
             "fewer pixels",
         ),
-        (
-            lambda net: net.add("GlobalAveragePool", net.rounded("x")),
-            ["batch", 6, "h", "w"],
-            "size of the image",
-        ),
-        (
-            lambda net: net.add(
-                "Add", net.rounded("x"), net.rounded(net.add("ReduceMax", "x", np.int64([1])))
-            ),
-            IMAGE,
-            "differ in shape",
-        ),
         (lambda net: net.add("Add", net.rounded("x", 1.2), net.rounded("x")), IMAGE, "64 times"),
     ],
 )

@@ -77,6 +77,7 @@ class MMulOverlay(Accelerator, pynq.Overlay):
         """Loads the bitstream, as after another overlay has taken the FPGA. Weights stay usable."""
         with self._lock.held():
             started = time.perf_counter()
+            self.backend.stop()
             # Left as they are, these make pynq load a firmware file that another overlay may have
             # overwritten since, and skip its record of what is loaded.
             self.binfile_name = ""

@@ -69,6 +69,11 @@ class FpgaBackend(Backend):
     def waited_seconds(self) -> float:  # type: ignore[override]
         return self.platform.waiting.seconds
 
+    def stop(self) -> None:
+        """Stops what a stream has left running, since a download would cut its bursts short."""
+        if hasattr(self, "runner"):
+            self.runner.stop_detached()
+
     def facts(self) -> dict[str, str]:
         engines = self.engines
         return {

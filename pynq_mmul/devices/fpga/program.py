@@ -49,6 +49,7 @@ class Program:
         self.timed_steps = 0
         self.last_ip_step: int | None = None
         self.written: set[int] = set()  # indices into `buffers`
+        self.pinned: tuple[np.ndarray, int] | None = None  # its own memory and address, from `Runner.pin`
         self._steps: list[list[int]] = []
         self._names: list[str] = []
         self._buffers: list[weakref.ref[DmaBuffer]] = []

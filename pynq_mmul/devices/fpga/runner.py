@@ -1,6 +1,7 @@
 """Starts programs and waits for them, and recovers the hardware when anything goes wrong."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -49,7 +50,10 @@ _NO_MEMORY = np.empty(0, np.uint8)
 
 
 class Runner:
-    """Runs one program at a time: `run`, or `start` and then `finish` with `recover` in a `finally`."""
+    """Runs one program at a time: `run`, or `start` and then `finish` with `recover` in a `finally`.
+
+    In place of `finish`, `detach` leaves the program running past the end of its operation.
+    """
 
     def __init__(self, overlay: Any, platform: Platform, buffers: Buffers) -> None:
         self.timeout = DEFAULT_TIMEOUT
@@ -65,6 +69,8 @@ class Runner:
         self._memory = _NO_MEMORY  # for programs. It is not in the pool, so a large job cannot crowd it out
         self._stored: Program | None = None  # the one that is in that memory
         self._program = Program()  # the one that was last started
+        self._program_meter = self.meter  # that gets its cycles
+        self._finish_detached: Callable[[], None] | None = None
         self._in_flight: list[Any] = []  # keeps buffers alive until the sequencer has stopped
         self._is_unfinished = True  # a program or a reset has begun, and has not ended well
 
@@ -105,6 +111,33 @@ class Runner:
     def start(self, program: Program) -> None:
         self._start(program, _buffers_of(program))
 
+    def detach(self, finish: Callable[[], None]) -> None:
+        """Lets the started program run on. The next start, or `join`, first calls `finish` to wait for it.
+
+        After a reset, `finish` is never called.
+        """
+        self._program_meter = Meter()
+        self._finish_detached = finish
+        self._is_unfinished = False
+
+    def join(self) -> None:
+        """Waits for the detached program, if there is one. Like `finish`, it needs `recover` after it."""
+        if finish := self._finish_detached:
+            self._is_unfinished = True
+            self._finish_detached = None
+            finish()
+
+    def stop_detached(self) -> None:
+        """Stops the detached program, if there is one, before its buffers or the bitstream go."""
+        if self._finish_detached:
+            self._is_unfinished = True
+            self.recover()
+
+    def pin(self, program: Program) -> None:
+        """Gives a program memory of its own, so that the fabric need not wait for a copy when it starts."""
+        memory = self._buffers.allocate(len(program.image))
+        program.pinned = memory, _written(program, memory)
+
     def is_busy(self) -> bool:
         return not self._cells.sequencer.read(_STATE) & _IDLE
 
@@ -112,8 +145,8 @@ class Runner:
         """Reading this, like any of the sequencer's registers, shows a program that its host is alive."""
         return self._cells.sequencer.read(_STEPS_DONE)
 
-    def finish(self, timeout: float | None = None) -> None:
-        """Waits for the program, and adds its cycles to the meter."""
+    def finish(self, timeout: float | None = None) -> int:
+        """Waits for the program. Returns its cycles, and adds them to the operation that started it."""
         sequencer = self._cells.sequencer
         state = sequencer.read(_STATE)
         if state & _IDLE:
@@ -124,8 +157,9 @@ class Runner:
             raise self._failure(code)
         cycles = (state >> _HIGH_CYCLES_SHIFT) << 32 | sequencer.read(_CYCLES)
         if cycles:  # the simulated HLS form has no clock
-            self.meter.cycles = (self.meter.cycles or 0) + cycles
+            self._program_meter.cycles = (self._program_meter.cycles or 0) + cycles
         self._note_stopped()
+        return cycles
 
     def recover(self) -> None:
         """Resets the hardware if a program was left unfinished, by Ctrl-C or any other cause."""
@@ -144,6 +178,7 @@ class Runner:
     def reset(self) -> None:
         """Stops everything, and leaves the IP idle and both channels of the DMA running."""
         self._is_unfinished = True
+        self._finish_detached = None
         self.resets += 1
         self._process = os.getpid()
         self._stored = None
@@ -155,21 +190,28 @@ class Runner:
         self._note_stopped()
 
     def close(self) -> None:
+        self.stop_detached()
         self._stored = None
         self._memory = _NO_MEMORY
 
     def _start(self, program: Program, buffers: list[Any]) -> None:
-        if self._stored is not program:
-            self._store(program)
+        if self._finish_detached:
+            self.join()
+        if program.pinned:
+            memory, base = program.pinned
+        else:
+            if self._stored is not program:
+                self._store(program)
+            memory, base = self._memory, self._base
         cells = self._cells
         self._is_unfinished = True
         self._program = program
-        self._in_flight = [self._memory, *buffers]
+        self._in_flight = [memory, *buffers]
         self._running_mark[0] = cells.mark
         if program.last_ip_step is not None:
             cells.ip.write(registers.CONTROL, _IP_START)
-        cells.sequencer.write(_START, self._base)
-        meter = self.meter
+        cells.sequencer.write(_START, base)
+        meter = self._program_meter = self.meter
         meter.starts += 1
         meter.transfers += program.transfers
 
@@ -184,10 +226,7 @@ class Runner:
         size = len(program.image)
         if not size <= len(self._memory) <= max(QUICKLY_SYNCED_BYTES, 2 * size):
             self._memory = self._buffers.allocate(staging_bytes(size))
-        self._memory[:size] = program.image
-        buffer = buffer_of(self._memory)
-        buffer.flush()
-        self._base = base_of(buffer)
+        self._base = _written(program, self._memory)
         self._stored = program
 
     def _wait(self, timeout: float) -> int:
@@ -247,6 +286,14 @@ class _ProgramWatch:
         if new_steps and self._program.work:
             advance(self._program.work * new_steps / self._program.steps_run)
         return new_steps
+
+
+def _written(program: Program, memory: np.ndarray) -> int:
+    """Copies a program to DMA memory, and returns its address as the sequencer takes it."""
+    memory[: len(program.image)] = program.image
+    buffer = buffer_of(memory)
+    buffer.flush()
+    return base_of(buffer)
 
 
 def _buffers_of(program: Program) -> list[Any]:

@@ -3,19 +3,22 @@
 import operator
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....graph.graph import Graph
-from ...executable import Executable
+from ...executable import Executable, Slot
 from ..buffers import OutOfContiguousMemory
 from .blocks import batch_blocks
 from .engine import MatmulEngine
+from .launch import TimedPrograms
 from .locations import Locator
 from .schedule import Schedule
 from .scheduler import Scheduler
+from .slot import FpgaSlot
 
 STAGED_BYTES = 4 << 20  # of each operand of a product in one launch, and of its result
 MIN_STAGED_BYTES = 1024
@@ -43,6 +46,7 @@ class FpgaExecutable(Executable):
         self._scheduler = Scheduler(engine, graph)
         self._schedule = lru_cache(CACHED_SCHEDULES)(self._scheduler.schedule)
         self._last_call: _Call | None = None
+        self.last_timed: Schedule | TimedPrograms | None = None  # what ran last, in a call or in a slot
         if not graph.is_one_product:  # packs the weights now, and not in the first run
             self._scheduler.plan(batch_blocks(graph, STAGED_BYTES)[0].graph, False)
         engine.buffers.borrowers.add(self)
@@ -51,7 +55,8 @@ class FpgaExecutable(Executable):
         engine, arguments, budget = self._engine, [*inputs, *outputs], STAGED_BYTES
         while True:
             try:
-                return self._schedule_for(arguments, budget).run(engine.runner, engine.store, arguments)
+                schedule = self.last_timed = self._schedule_for(arguments, budget)
+                return schedule.run(engine.runner, engine.store, arguments)
             except OutOfContiguousMemory:
                 self._last_call = None
                 if not engine.drop_copies():
@@ -59,14 +64,21 @@ class FpgaExecutable(Executable):
                         raise
                     budget //= 4
 
+    def new_slot(self) -> Slot:
+        """A run that is too large to be one launch overlaps its own blocks instead."""
+        with suppress(OutOfContiguousMemory):
+            if launch := self._scheduler.private_launch(STAGED_BYTES):
+                return FpgaSlot(self, self._engine, launch)
+        return super().new_slot()
+
     @property
     def cycles(self) -> list[int] | None:
-        cycles = self._last_call.schedule.cycles() if self._last_call else []
+        cycles = self.last_timed.cycles() if self.last_timed else []
         return cycles if len(cycles) == len(self.graph.operations) else None
 
     def return_buffers(self) -> None:
         """Lets go of the pool's memory. The next run makes its schedule again."""
-        self._last_call = None
+        self._last_call = self.last_timed = None
         self._schedule.cache_clear()
         if self.graph.is_one_product:  # a network keeps its tape, which takes long to make
             self._scheduler.plan.cache_clear()

@@ -52,20 +52,21 @@ class TimedPrograms:
     """Programs that run one after another. Their first run notes when each operation ends."""
 
     def __init__(self, programs: list[Program]) -> None:
-        *self._earlier, self._last = programs
+        *self._earlier, self.last = programs
         self._timings: dict[Program, tuple[list[int], int]] = {}  # the ends within a program, and its own
 
     def start(self, runner: Runner) -> None:
         for program in self._earlier:
             runner.start(program)
-            self._finish_and_time(runner, program)
-        runner.start(self._last)
+            self._note_times(runner, program, runner.finish())
+        runner.start(self.last)
 
-    def finish(self, runner: Runner) -> None:
-        if self._last in self._timings:
-            runner.finish()
-        else:
-            self._finish_and_time(runner, self._last)
+    def finish(self, runner: Runner) -> int:
+        """Returns the cycles of the last program."""
+        cycles = runner.finish()
+        if self.last not in self._timings:
+            self._note_times(runner, self.last, cycles)
+        return cycles
 
     def cycles(self) -> list[int]:
         """Those of each operation, as far as the sequencer can time them."""
@@ -75,11 +76,8 @@ class TimedPrograms:
             elapsed += total
         return np.diff([0, *ends, elapsed]).tolist() if elapsed else []
 
-    def _finish_and_time(self, runner: Runner, program: Program) -> None:
-        before = runner.meter.cycles or 0
-        runner.finish()
-        total = (runner.meter.cycles or 0) - before
-        self._timings[program] = (runner.step_times() if total else []), total
+    def _note_times(self, runner: Runner, program: Program, cycles: int) -> None:
+        self._timings[program] = (runner.step_times() if cycles else []), cycles
 
 
 # The programs of a launch, given the fields of a `RingPlace`.
@@ -88,7 +86,7 @@ ProgramsAt = Callable[[int, int | None, bool], TimedPrograms]
 
 @dataclass
 class Launch:
-    """Call `stage`, `start`, `finish` and `collect` in turn. Only the middle two use the fabric."""
+    """Call `stage`, `claim_ring`, the `start` and `finish` of the programs that it gives, and `collect`."""
 
     programs_at: ProgramsAt
     span: int  # the tiles of the ring that its weights pass through
@@ -98,7 +96,7 @@ class Launch:
     flushed: list[DmaBuffer] = field(default_factory=list)
     invalidated: list[DmaBuffer] = field(default_factory=list)
     copies_out: list[CopyOut] = field(default_factory=list)
-    programs: TimedPrograms | None = None  # that last started
+    programs: TimedPrograms | None = None  # of the last run
 
     def stage(self, arguments: Sequence[Any]) -> None:
         for copy in self.copies_in:
@@ -106,8 +104,11 @@ class Launch:
         for buffer in self.flushed:
             buffer.flush()
 
-    def start(self, runner: Runner, store: WeightStore, b_residence: Residence | None = None) -> None:
-        """`b_residence` is that of a product's B, if it stays on the chip."""
+    def claim_ring(self, store: WeightStore, b_residence: Residence | None = None) -> TimedPrograms:
+        """Makes room for its weights on the chip, and returns the programs for that place.
+
+        `b_residence` is that of a product's B, if it stays on the chip.
+        """
         if b_residence:
             b_start, is_loaded = store.place(b_residence)
             span_start = store.make_room(self.span, sparing=b_residence)
@@ -117,11 +118,7 @@ class Launch:
             self.programs = self.programs_at(span_start, None, is_loaded)
         else:
             self.programs = self.programs_at(store.make_room(self.span), None, False)
-        self.programs.start(runner)
-
-    def finish(self, runner: Runner) -> None:
-        assert self.programs
-        self.programs.finish(runner)
+        return self.programs
 
     def collect(self, arguments: Sequence[Any]) -> None:
         for buffer in self.invalidated:

@@ -32,21 +32,23 @@ class Schedule:
         if staying := b_residence or self.launches[0].tape_residence:
             store.note_use(staying)
 
-        running = None
+        last = self.launches[0]
         try:
-            for launch in self.launches:
+            last.stage(arguments)
+            running = last.claim_ring(store, b_residence)
+            running.start(runner)
+            for launch in self.launches[1:]:
                 launch.stage(arguments)
-                if running:
-                    running.finish(runner)
-                launch.start(runner, store, b_residence)
-                if running:
-                    running.collect(arguments)
-                running = launch
-            launch.finish(runner)
+                upcoming = launch.claim_ring(store, b_residence)
+                running.finish(runner)
+                upcoming.start(runner)
+                last.collect(arguments)
+                last, running = launch, upcoming
+            running.finish(runner)
         finally:
             runner.recover()
         store.end(runner.resets)
-        launch.collect(arguments)
+        last.collect(arguments)
         for buffer in self.written_in_place:
             buffer().invalidate()
 

@@ -28,7 +28,7 @@ CACHED_PLANS = 4
 CACHED_RING_PLACES = 4
 MAX_IN_PLACE = 8  # a program reaches 15 buffers, and needs five of its own
 
-Staging = Callable[[str, int], np.ndarray]  # gives DMA memory of a size, for a role
+Staging = Callable[[Pool, int, int], np.ndarray]  # gives DMA memory for a pool, a turn and a size
 
 
 @dataclass(eq=False)
@@ -86,13 +86,30 @@ class Scheduler:
                 break
             in_place = usable  # the others are staged after all, which may change the blocks
 
-        binder = Binder(self._engine, self._engine.buffers.staging, transposed)
+        binder = Binder(self._engine, self._pooled_memory, transposed)
         return Schedule(
             launches=[binder.launch(block) for block in blocks],
             in_place=[where.buffer for at, where in in_place.items() if not storage[at].residence],
             written_in_place=[where.buffer for at, where in in_place.items() if at >= len(graph.inputs)],
             b_residence=storage[1].residence if b_stays else None,
         )
+
+    def private_launch(self, budget: int) -> Launch | None:
+        """The whole graph with buffers of its own, or None if it needs several blocks."""
+        if self._is_one_product or len(batch_blocks(self._graph, budget)) > 1:
+            return None
+        (block,) = self._plan_blocks(self._graph, {}, False, budget)
+        return Binder(self._engine, self._private_memory).launch(block)
+
+    def _pooled_memory(self, pool: Pool, turn: int, size: int) -> np.ndarray:
+        return self._engine.buffers.staging(f"{pool.value} {turn % 2}", size)
+
+    def _private_memory(self, pool: Pool, turn: int, size: int) -> np.ndarray:
+        if pool is Pool.SCRATCH:  # programs run one at a time, and none needs it afterwards
+            return self._pooled_memory(pool, turn, size)
+        memory = self._engine.buffers.allocate(size)
+        buffer_of(memory).flush()
+        return memory
 
     def _b_can_stay(self, storage: Storage) -> bool:
         operation = self._graph.operations[0]
@@ -151,8 +168,7 @@ class Binder:
         placement = place(plan.tiling, locations)
         filled = self._take_turns(block, placement)
         memory = {
-            pool: self._staging(f"{pool.value} {self._turns[pool] % 2}", size)
-            for pool, size in placement.pool_bytes.items()
+            pool: self._staging(pool, self._turns[pool], size) for pool, size in placement.pool_bytes.items()
         }
         for tensor, pool in placement.pools.items():
             buffer, start, _ = Location.of(memory[pool])

@@ -16,8 +16,6 @@
 #endif
 
 #define COLUMNS (LANES * VECTORS)
-#define load_lanes JOIN(vload, LANES)
-#define store_lanes JOIN(vstore, LANES)
 #define as_lanes(type, x) JOIN(JOIN(convert_, type), LANES)(x)
 typedef JOIN(int, LANES) Sums;
 
@@ -29,15 +27,17 @@ typedef Sums Words;
 #define as_words(x) (x)
 #endif
 
-/* Loose types need no alignment. */
 #if DEPTH == 4
 typedef uchar Element;
-typedef Sums __attribute__((aligned(1), may_alias)) LooseWords;
 #else
 typedef short Element;
-typedef short4 __attribute__((aligned(2), may_alias)) LooseShort4;
 #endif
-typedef int __attribute__((aligned(1), may_alias)) LooseWord;
+
+typedef Sums UNALIGNED UnalignedSums;
+typedef JOIN(uchar, LANES) UNALIGNED UnalignedBytes;
+typedef short4 UNALIGNED UnalignedShort4;
+typedef short16 UNALIGNED UnalignedShort16;
+typedef int UNALIGNED UnalignedInt;
 
 /* The fields of Plan in cpu_matmul.py. */
 typedef struct {
@@ -71,6 +71,8 @@ INLINE Sums add_products(Sums sums, Words a, Words b)
     return sums;
 }
 
+INLINE Sums load_bytes(global const uchar *bytes) { return as_lanes(int, *(global const UnalignedBytes *)bytes); }
+
 /* A byte of B in each lane, as it stands in the low bits of a packed word. */
 INLINE Sums widened(Sums bytes, int sign) { return DEPTH == 4 ? bytes : VALUE_OF(bytes, sign) & 0xffff; }
 
@@ -82,23 +84,23 @@ INLINE Sums words_of_b(Plan p, global const uchar *b, global const uchar *end, u
     int gathered[LANES] = {0};
     if (!p.b_by_columns && i + DEPTH <= p.k && corner + (DEPTH - 1) * p.n + LANES <= end) {
         UNROLL for (uint j = 0; j < DEPTH; j++)
-            words |= widened(as_lanes(int, load_lanes(0, corner + j * p.n)), p.b_sign) << (int)(32 / DEPTH * j);
+            words |= widened(load_bytes(corner + j * p.n), p.b_sign) << (int)(32 / DEPTH * j);
         return words;
     }
     if (p.b_by_columns && i + 4 <= p.k) {
         UNROLL for (uint lane = 0; lane < LANES; lane++)
-            gathered[lane] = *(global const LooseWord *)(b + min(column + lane, p.n - 1) * p.k + i);
-        Sums four = load_lanes(0, gathered);
+            gathered[lane] = *(global const UnalignedInt *)(b + MIN(column + lane, p.n - 1) * p.k + i);
+        Sums four = *(UnalignedSums *)gathered;
         return DEPTH == 4 ? four : widened(four & 255, p.b_sign) | widened(four >> 8 & 255, p.b_sign) << 16;
     }
     for (uint j = 0; j < DEPTH && i + j < p.k; j++, corner += p.n) {
         Sums bytes;
         if (!p.b_by_columns && corner + LANES <= end) {
-            bytes = as_lanes(int, load_lanes(0, corner));
+            bytes = load_bytes(corner);
         } else {
             for (uint lane = 0; lane < LANES && column + lane < p.n; lane++)
                 gathered[lane] = p.b_by_columns ? b[(column + lane) * p.k + i + j] : corner[lane];
-            bytes = load_lanes(0, gathered);
+            bytes = *(UnalignedSums *)gathered;
         }
         words |= widened(bytes, p.b_sign) << (int)(32 / DEPTH * j);
     }
@@ -114,7 +116,7 @@ INLINE void pack_panels(
         global Words *panel = panels;
         for (uint column = left; column < right; column += COLUMNS, panel += panel_words(p.k)) {
             uint vectors = vectors_for(p.n - column);
-            for (uint i = top; i < min(top + step, padded(p.k)); i += DEPTH)
+            for (uint i = top; i < MIN(top + step, padded(p.k)); i += DEPTH)
                 for (uint v = 0; v < vectors; v++)
                     panel[i / DEPTH * vectors + v] = as_words(words_of_b(p, b, end, i, column + v * LANES));
         }
@@ -125,7 +127,7 @@ INLINE void pack_panels(
         Sums sums[VECTORS] = {0};
         for (uint i = 0; i < words; i += vectors)
             UNROLL for (uint v = 0; v < VECTORS; v++)
-                sums[v] = add_products(sums[v], 0x01010101, panels[i + min(v, vectors - 1)]);
+                sums[v] = add_products(sums[v], 0x01010101, panels[i + MIN(v, vectors - 1)]);
         UNROLL for (uint v = 0; v < VECTORS; v++)
             panels[words + v] = sums[v];
     }
@@ -149,12 +151,12 @@ INLINE void convert_rows(Plan p, global const uchar *a, uint size, global Elemen
 #if DEPTH == 4
     int flip = offset_of_a(p) ? 0x80808080 : 0;
     for (; i + sizeof(Words) <= size; i += sizeof(Words))
-        *(global LooseWords *)(converted + i) = *(global const LooseWords *)(a + i) ^ flip;
+        *(global UnalignedSums *)(converted + i) = *(global const UnalignedSums *)(a + i) ^ flip;
     for (; i < size; i++)
         converted[i] = a[i] ^ flip;
 #else
     for (; i + 16 <= size; i += 16)
-        vstore16(VALUE_OF(convert_short16(vload16(0, a + i)), (short)p.a_sign), 0, converted + i);
+        *(global UnalignedShort16 *)(converted + i) = VALUE_OF(convert_short16(load_16_bytes(a + i)), (short)p.a_sign);
     for (; i < size; i++)
         converted[i] = VALUE_OF(a[i], p.a_sign);
 #endif
@@ -167,10 +169,11 @@ static __attribute__((noinline)) void store_tile(
     for (uint r = 0; r < rows; r++, tile += VECTORS, at += n) {
         uint done = 0;
         for (; done + LANES <= columns; done += LANES) {
+            Sums values = tile[done / LANES];
             if (high == INT_MAX)
-                store_lanes(tile[done / LANES], 0, (global int *)out + at + done);
+                *(global UnalignedSums *)((global int *)out + at + done) = values;
             else
-                store_lanes(as_lanes(uchar, clamp(tile[done / LANES], low, high)), 0, out + at + done);
+                *(global UnalignedBytes *)(out + at + done) = as_lanes(uchar, CLAMP(values, (Sums)low, (Sums)high));
         }
         _Pragma("nounroll") for (; done < columns; done++)
             store_result(out, at + done, ((const int *)tile)[done], low, high);
@@ -193,15 +196,15 @@ INLINE void multiply_tile(
             sums[r][v] = start;
     }
     UNROLL for (uint r = 0; r < ROWS; r++)
-        row[r] = a + min(r, count - 1) * p.k;
+        row[r] = a + MIN(r, count - 1) * p.k;
     for (size_t i = 0; i < p.k; i += 4) {
         UNROLL for (uint j = 0; j < 4 / DEPTH; j++, b += vectors) {
             UNROLL for (uint r = 0; r < ROWS; r++) {
 #if DEPTH == 1
-                short4 four = *(global const LooseShort4 *)(row[r] + i);
+                short4 four = *(global const UnalignedShort4 *)(row[r] + i);
                 Words repeated = j == 0 ? four.x : j == 1 ? four.y : j == 2 ? four.z : four.w;
 #else
-                Words repeated = ((global const LooseWord *)(row[r] + i))[j];
+                Words repeated = ((global const UnalignedInt *)(row[r] + i))[j];
 #endif
                 UNROLL for (uint v = 0; v < VECTORS; v++)
                     if (r < rows && v < vectors)
@@ -214,7 +217,7 @@ INLINE void multiply_tile(
         UNROLL for (uint r = 0; r < ROWS; r++)
             UNROLL for (uint v = 0; v < VECTORS; v++)
                 if (r < rows && v < vectors)
-                    store_lanes(sums[r][v] >> p.shift, v, (global int *)out + at + r * p.n);
+                    ((global UnalignedSums *)((global int *)out + at + r * p.n))[v] = sums[r][v] >> p.shift;
         return;
     }
     Sums tile[ROWS * VECTORS];
@@ -222,7 +225,7 @@ INLINE void multiply_tile(
         UNROLL for (uint v = 0; v < VECTORS; v++)
             if (r < rows && v < vectors)
                 tile[r * VECTORS + v] = sums[r][v] >> p.shift;
-    store_tile(tile, out, at, count, min(columns, vectors * LANES), p.n, p.low, p.high);
+    store_tile(tile, out, at, count, MIN(columns, vectors * LANES), p.n, p.low, p.high);
 }
 
 INLINE void multiply_panel(
@@ -244,7 +247,7 @@ INLINE void multiply_rows(
 {
     bool in_place = DEPTH == 4 && !offset_of_a(p);
     for (size_t row = first; row < last; row += ROWS) {
-        uint count = min((size_t)ROWS, last - row);
+        uint count = MIN((size_t)ROWS, last - row);
         global const Element *rows = (global const Element *)(a + row * p.k);
         if (!in_place || (row + count - 1) * p.k + padded(p.k) > (size_t)p.matrices * p.m * p.k) {
             convert_rows(p, a + row * p.k, count * p.k, converted);
@@ -296,10 +299,10 @@ kernel GROUP_OF(1) void multiply(
         uint owner = (worker + turn) % p.workers;
         uint begin = (ulong)p.tasks * owner / p.workers, end = (ulong)p.tasks * (owner + 1) / p.workers;
         for (uint task; (task = begin + atomic_inc(counters + COUNTER_STEP * (1 + owner))) < end;) {
-            uint top = task % down * p.task_rows, bottom = min(top + p.task_rows, p.m);
-            uint left = task / down % across * width, right = min(left + width, p.n);
+            uint top = task % down * p.task_rows, bottom = MIN(top + p.task_rows, p.m);
+            uint left = task / down % across * width, right = MIN(left + width, p.n);
             uint first = task / down / across * p.task_matrices;
-            for (size_t matrix = first; matrix < min(first + p.task_matrices, p.matrices); matrix++) {
+            for (size_t matrix = first; matrix < MIN(first + p.task_matrices, p.matrices); matrix++) {
                 if (p.narrow) {
                     multiply_narrow(p, a, b + matrix * p.k * p.n, out, matrix * p.m + top, matrix * p.m + bottom);
                     continue;

@@ -41,8 +41,9 @@ REQUIRED = [
 ONNX = ["onnx>=1.17", "onnxruntime>=1.20", "pillow", f"onnx<1.18; {ON_KRIA}"]
 PRETRAINED = ["huggingface-hub", "safetensors", f"huggingface-hub<1; {ON_KRIA}"]
 EXTRAS = {
-    # Later releases need a newer typing_extensions than a Kria's. That pytools warns without siphash24.
-    "opencl": ["pyopencl", "siphash24", f"pyopencl<=2025.1; {ON_KRIA}", f"pytools<=2024.1.19; {ON_KRIA}"],
+    # A Kria compiles PyOpenCL: every release with an aarch64 wheel needs a newer typing_extensions than its
+    # own, and those between do not compile with nanobind 3. That pytools warns without siphash24.
+    "opencl": ["pyopencl", "siphash24", f"pyopencl<=2024.1; {ON_KRIA}", f"pytools<=2024.1.19; {ON_KRIA}"],
     "mpi": ["mpi4py>=4"],
     "scipy": ["scipy", f"numpy>=1.26; {ON_KRIA}"],  # for Matrix Market and sparse .npz files
     "models": ONNX,

@@ -10,7 +10,7 @@ try:
 except (ImportError, RuntimeError) as error:  # its wheels raise the second when they find no MPI library
     raise DeviceError(
         f"running under MPI needs mpi4py and an MPI library ({str(error).splitlines()[0]}): "
-        "pip install mpi4py mpich, or on a Kria, apt install mpich and then pip install mpi4py"
+        "pip install mpi4py mpich. mpi4py's wheel cannot load the MPICH that apt installs"
     ) from error
 
 from .communicator import OffloadedComm, offload

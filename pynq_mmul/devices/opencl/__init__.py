@@ -3,6 +3,11 @@
 from ...errors import DeviceError
 from ..backend import Backend
 
+# A plain `pip install pyopencl` would replace a Kria's typing_extensions. The release that does not has no wheel.
+INSTALL_ADVICE = (
+    "in the source folder, run: pip install '.[opencl]'. "
+    "On a Kria, first run: sudo apt install pocl-opencl-icd ocl-icd-opencl-dev"
+)
 CACHE_ADVICE = "set XDG_CACHE_HOME to a folder that you can write to"
 
 
@@ -10,7 +15,7 @@ def require_pyopencl() -> None:
     try:
         import pyopencl  # noqa: F401
     except ImportError as error:
-        raise DeviceError(f"the opencl device needs PyOpenCL ({error}): pip install pyopencl") from error
+        raise DeviceError(f"the opencl device needs PyOpenCL ({error}); {INSTALL_ADVICE}") from error
 
 
 def open_backend(selector: str) -> Backend:

@@ -15,12 +15,19 @@ from pynq_mmul.mpi import OffloadedComm, offload
 from pynq_mmul.support.table import Table
 
 REPEATS = 200
+ROUNDS = 25
 REGISTER_BYTES = 0xC0
 
 
 def repeated(call: Callable[[], Any]) -> None:
     for _ in range(REPEATS):
         call()
+
+
+def microseconds(calls: dict[str, Callable[[], Any]]) -> list[str]:
+    """The best time of each call, when they take turns."""
+    timings = time_in_turns({name: partial(repeated, call) for name, call in calls.items()}, ROUNDS)
+    return [f"{timing.best / REPEATS * 1e6:.1f}" for timing in timings.values()]
 
 
 def calls_through_mpi(comm: MPI.Intracomm) -> Table:
@@ -30,21 +37,18 @@ def calls_through_mpi(comm: MPI.Intracomm) -> Table:
     )
     x, y, short = np.ones(1), np.ones(1), np.zeros(1, np.int16)
     before, after = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
-    for label, (name, *arguments) in {
-        "Allreduce with PROD": ("Allreduce", x, y, MPI.PROD),
-        "Allreduce of int16": ("Allreduce", MPI.IN_PLACE, short),
-        "Allreduce of [a, 1, MPI.SHORT]": ("Allreduce", MPI.IN_PLACE, [short, 1, MPI.SHORT]),
-        "Allgatherv": ("Allgatherv", x, np.ones(comm.size)),
-        "bcast of an object": ("bcast", 1),
-        "Sendrecv": ("Sendrecv", x, after, 0, y, before),
-    }.items():
-        rivals = {"plain": MPI.COMM_WORLD, "offloaded": comm}
-        calls = {
-            key: partial(repeated, partial(getattr(each, str(name)), *arguments))
-            for key, each in rivals.items()
-        }
-        plain, offloaded = (timing.best / REPEATS for timing in time_in_turns(calls, rounds=25).values())
-        table.add(label, f"{plain * 1e6:.1f}", f"{offloaded * 1e6:.1f}")
+    cases: list[tuple[str, str, tuple[Any, ...]]] = [
+        ("Allreduce with PROD", "Allreduce", (x, y, MPI.PROD)),
+        ("Allreduce of int16", "Allreduce", (MPI.IN_PLACE, short)),
+        ("Allreduce of [a, 1, MPI.SHORT]", "Allreduce", (MPI.IN_PLACE, [short, 1, MPI.SHORT])),
+        ("Allgatherv", "Allgatherv", (x, np.ones(comm.size))),
+        ("bcast of an object", "bcast", (1,)),
+        ("Sendrecv", "Sendrecv", (x, after, 0, y, before)),
+    ]
+    for label, method, arguments in cases:
+        plain = partial(getattr(MPI.COMM_WORLD, method), *arguments)
+        offloaded = partial(getattr(comm, method), *arguments)
+        table.add(label, *microseconds({"plain": plain, "offloaded": offloaded}))
     return table
 
 
@@ -65,7 +69,8 @@ def offloaded_calls(comm: OffloadedComm) -> Table:
         "taken out",
         ["call", "bytes", "microseconds"],
     )
-    line, x, y = comm.Create_cart([comm.size], [True]), np.ones(1), np.ones(1)
+    line = comm.Create_cart([comm.size], [True])
+    x, y = np.ones(1), np.ones(1)
     page, long, halos = np.ones(512), np.ones(1 << 17), np.ones((2, 8192))
     for label, size, call in (
         ("Allreduce", 8, partial(comm.Allreduce, x, y)),
@@ -80,8 +85,7 @@ def offloaded_calls(comm: OffloadedComm) -> Table:
     ):
         call()
         with fabric_taken_out(comm.device):
-            seconds = time_in_turns({label: partial(repeated, call)}, rounds=25)[label].best / REPEATS
-        table.add(label, f"{size:,}", f"{seconds * 1e6:.1f}")
+            table.add(label, f"{size:,}", *microseconds({label: call}))
     return table
 
 

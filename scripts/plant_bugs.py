@@ -18,13 +18,17 @@ TESTS_FAILED = 1
 BUILD_FAILED = r"(\+\+|verilator) failed with status|%Error"
 
 
+def plant(bug: Bug, tree: Path) -> None:
+    text = (tree / bug.file).read_text()
+    if text.count(bug.right) != 1:
+        raise SystemExit(f"{bug.name}: {bug.file} must hold {bug.right!r} once")
+    (tree / bug.file).write_text(text.replace(bug.right, bug.wrong))
+
+
 def is_caught(bug: Bug) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         tree = shutil.copytree(ROOT, Path(folder, "tree"), ignore=shutil.ignore_patterns(".*", "build"))
-        text = (tree / bug.file).read_text()
-        if text.count(bug.right) != 1:
-            raise SystemExit(f"{bug.name}: {bug.file} must hold {bug.right!r} once")
-        (tree / bug.file).write_text(text.replace(bug.right, bug.wrong))
+        plant(bug, tree)
         command = [sys.executable, "-m", "pytest", "--exitfirst", "--tb=line", "-q", *bug.tests.split()]
         environment = os.environ | {"PYTHONPATH": str(tree)}
         done = subprocess.run(command, cwd=tree, env=environment, capture_output=True, text=True)
@@ -37,9 +41,11 @@ def main(words: list[str]) -> int:
     chosen = [bug for bug in BUGS if not words or any(word in bug.name + bug.file for word in words)]
     survivors = 0
     for bug in chosen:
-        caught = is_caught(bug)
-        survivors += not caught
-        print(f"{'caught  ' if caught else 'SURVIVED'} {bug.name} ({bug.file})", flush=True)
+        if is_caught(bug):
+            print(f"caught   {bug.name} ({bug.file})", flush=True)
+        else:
+            print(f"SURVIVED {bug.name} ({bug.file})", flush=True)
+            survivors += 1
     print(f"{len(chosen) - survivors} of {len(chosen)} caught")
     return int(survivors > 0)
 

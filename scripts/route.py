@@ -21,10 +21,13 @@ def main() -> int:
     table = Table("Routed by nextpnr on an ECP5-5G, speed 8", ["Block", "Less", "LUT4s", "MHz"])
     slow = []
     for top, modules in elaborated(load_config(args.config), args.module):
-        for block in plan_blocks(modules, top) if top != ETHERNET_TOP or args.module else []:
-            name, result = source_name(block.top), route(modules, block)
-            less = ", ".join(sorted(set(map(source_name, block.cut))))
-            table.add(name, less, f"{result.luts:,}", f"{result.mhz:.0f}")
+        if top == ETHERNET_TOP and not args.module:  # it runs on the ports' slower clocks
+            continue
+        for block in plan_blocks(modules, top):
+            name = source_name(block.top)
+            result = route(modules, block)
+            left_out = sorted({source_name(module) for module in block.cut})
+            table.add(name, ", ".join(left_out), f"{result.luts:,}", f"{result.mhz:.0f}")
             say(f"{name}: {result.mhz:.0f} MHz, from {result.critical_path}")
             if result.mhz < MIN_MHZ:
                 slow.append(name)

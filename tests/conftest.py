@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import pynq_mmul as pm
 
+pytest_plugins = ["tests.cpu_time"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

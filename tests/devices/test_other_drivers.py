@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.hdl import ROOT
 
 RUSTICL = Path("/etc/OpenCL/vendors/rusticl.icd")
@@ -25,6 +27,7 @@ def passes(**settings):
     assert done.returncode == 0, done.stdout[-4000:]
 
 
+@pytest.mark.slow
 def test_on_rusticl():
     assert RUSTICL.exists(), "run: sudo apt install mesa-opencl-icd"
     passes(OCL_ICD_VENDORS=str(RUSTICL), RUSTICL_ENABLE="llvmpipe", LP_CL="1")

@@ -3,7 +3,7 @@
 from ...errors import DeviceError
 from ..backend import Backend
 
-# A plain `pip install pyopencl` would replace a Kria's typing_extensions. The release that does not has no wheel.
+# A plain `pip install pyopencl` would replace a Kria's typing_extensions.
 INSTALL_ADVICE = (
     "in the source folder, run: pip install '.[opencl]'. "
     "On a Kria, first run: sudo apt install pocl-opencl-icd ocl-icd-opencl-dev"

@@ -19,7 +19,8 @@ from . import Settings
 require_pyopencl()
 
 from ..devices.opencl.backend import OpenCLBackend  # noqa: E402
-from ..devices.opencl.gpu_matmul import GpuFamily, gpu_families  # noqa: E402
+from ..devices.opencl.gpu_matmul import GpuFamily  # noqa: E402
+from ..devices.opencl.gpu_tilings import gpu_families  # noqa: E402
 from ..devices.opencl.operand import Operand  # noqa: E402
 from . import opencl_peers as peers  # noqa: E402
 

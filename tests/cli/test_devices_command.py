@@ -74,7 +74,7 @@ def test_host_devices_need_no_pynq():
 def test_missing_tools_come_with_advice():
     report = devices_without("pyopencl", CC="no-such-cc", CXX="no-such-cxx")
     assert [name for name, state in states(report).items() if state == "ready"] == ["numpy"]
-    assert all(advice in report for advice in ("pip install pyopencl", "apt install gcc", "g++"))
+    assert all(advice in report for advice in ("'.[opencl]'", "apt install gcc", "g++"))
 
 
 def test_a_missing_driver_comes_with_advice(tmp_path):

@@ -15,8 +15,8 @@ import pytest
 
 import pynq_mmul as pm
 from pynq_mmul.cli.main import main
-from pynq_mmul.devices.opencl import backend, gpu_matmul, runtime
-from pynq_mmul.devices.opencl.cpu_matmul import SHAPES
+from pynq_mmul.devices.opencl import backend, gpu_tilings, runtime
+from pynq_mmul.devices.opencl.cpu_matmul import CPU_FAMILIES
 from pynq_mmul.devices.opencl.operand import Operand
 from pynq_mmul.devices.poisson.out_of_core import VisitingGrid
 from tests.reference import exact_matmul, random_matrix
@@ -91,13 +91,13 @@ def test_the_dot_kernel_with_the_extension_spelled_out(monkeypatch, rng):
 def test_ptx_is_moved_to_hoppers_own_target():
     ptx = b".target sm_90, texmode_independent\n//sm_90a wgmma.fence.sync.aligned;\n// a comment"
     expected = b".target sm_90a, texmode_independent\nwgmma.fence.sync.aligned;\n// a comment"
-    assert gpu_matmul.for_sm_90a(ptx) == expected
+    assert gpu_tilings.for_sm_90a(ptx) == expected
 
 
 def test_only_small_or_skinny_row_major_products_go_unpacked():
     def unpacked(m, k, n, a_by_rows=True, b_by_rows=True, weights=False):
         a, b = Operand(None, m, k, False, a_by_rows), Operand(None, n, k, False, not b_by_rows, weights)
-        return gpu_matmul.best_left_unpacked(a, b)
+        return gpu_tilings.best_left_unpacked(a, b)
 
     assert unpacked(1023, 1024, 1024) and unpacked(65536, 4096, 64) and unpacked(128, 8192, 8192)
     assert not (unpacked(4096, 4096, 4096) or unpacked(64, 72, 64) or unpacked(64, 64, 72))
@@ -177,7 +177,7 @@ def test_any_number_of_workers_do_every_task(rng, cores):
         )
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name in SHAPES])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name in CPU_FAMILIES])
 def test_no_read_or_write_passes_the_end_of_an_array(rng, family):
     def at_a_page_end(values):
         pages = np.frombuffer(mmap.mmap(-1, 4 * mmap.PAGESIZE), np.uint8)

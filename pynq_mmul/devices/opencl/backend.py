@@ -16,10 +16,11 @@ from ..host_epilogue import multiply_with_host_epilogue
 from ..host_product import STACK_BATCH
 from ..poisson.levels import PoissonEngine
 from ..weights import Weights, values_of
-from .cpu_matmul import SHAPES, CpuFamily, cpu_families
+from .cpu_matmul import CPU_FAMILIES, CpuFamily, cpu_families
 from .discovery import describe, is_cpu, is_llvmpipe, require_own_process, select
 from .family import Family, contiguous
-from .gpu_matmul import GpuFamily, gpu_families
+from .gpu_matmul import GpuFamily
+from .gpu_tilings import gpu_families
 from .poisson.engine import OpenCLEngine
 from .runtime import FLAGS, Runtime, page_aligned
 
@@ -29,13 +30,14 @@ MAX_CPU_STACKED_BYTES = 1 << 21
 
 def families(device: cl.Device) -> list[str]:
     """The names of the matmul kernels that a device can run, fastest first."""
-    return [
-        *(cpu_families(device) if is_cpu(device) and not is_llvmpipe(device) else []),
-        *gpu_families(device),
-    ]
+    if is_cpu(device) and not is_llvmpipe(device):
+        return [*cpu_families(device), *gpu_families(device)]
+    return gpu_families(device)
 
 
 class OpenCLBackend(Backend):
+    """One OpenCL device, with the fastest family of matmul kernels that works on it, or the named one."""
+
     def __init__(self, device: cl.Device, name: str = "opencl", family: str | None = None) -> None:
         self.name = name
         able = families(device)
@@ -47,11 +49,12 @@ class OpenCLBackend(Backend):
         except cl.Error as error:
             raise DeviceError(f"{describe(device)} cannot be opened: {error}") from error
         with self.runtime.building():
-            self._adopt_first_working([family] if family else able)
-        stacked = MAX_CPU_STACKED_BYTES if isinstance(self.family, CpuFamily) else self.max_stacked_bytes
+            self.family = _first_working_family(self.runtime, [family] if family else able)
+        for_cpu = isinstance(self.family, CpuFamily)
+        stacked = MAX_CPU_STACKED_BYTES if for_cpu else self.max_stacked_bytes
         self.max_stacked_bytes = min(stacked, self.runtime.buffer_bytes // STACK_BATCH)
         self.description = f"OpenCL on {describe(device)}, {self.family.name} kernel"
-        self._poisson = OpenCLEngine(self.runtime, for_cpu=isinstance(self.family, CpuFamily))
+        self._poisson = OpenCLEngine(self.runtime, for_cpu=for_cpu)
 
     @property
     def load_seconds(self) -> float:  # type: ignore[override]
@@ -70,7 +73,8 @@ class OpenCLBackend(Backend):
 
     def pack(self, weights: Weights) -> cl.Buffer | None:
         """Packs B on the device. What does not fit there stays on the host."""
-        runtime, size = self.runtime, self.family.packed_bytes(*weights.matrix.shape)
+        runtime = self.runtime
+        size = self.family.packed_bytes(*weights.matrix.shape)
         if size > runtime.lasting_bytes:
             return None
         with runtime.guarded():
@@ -112,28 +116,37 @@ class OpenCLBackend(Backend):
             weights.packed = None
         self.runtime.close()
 
-    def _adopt_first_working(self, names: list[str]) -> None:
-        for name in names:
-            try:
-                self.family: Family = (CpuFamily if name in SHAPES else GpuFamily)(self.runtime, name)
-                self._try_every_kernel()
-                return
-            except (DeviceError, cl.Error) as error:
-                if name == names[-1]:
-                    raise DeviceError(str(error)) from error
-                say(f"the {name} kernel is left out: {str(error).splitlines()[0].rstrip(':')}")
 
-    def _try_every_kernel(self) -> None:
-        whole = (np.arange(32 * 48) * 37 % 256).astype(np.uint8).reshape(32, 48)  # may go unpacked
-        for a in whole[:9, :40], whole[:31, :40], whole:
-            b, out = a[::-1].T.copy(), np.zeros((len(a), len(a)), np.int32)
-            self.family.multiply(a, b, None, 0, out, timed=False)
+def _first_working_family(runtime: Runtime, names: list[str]) -> Family:
+    *preferred, last = names
+    for name in preferred:
+        try:
+            return _tried_family(runtime, name)
+        except DeviceError as error:
+            say(f"the {name} kernel is left out: {str(error).splitlines()[0].rstrip(':')}")
+    return _tried_family(runtime, last)
+
+
+def _tried_family(runtime: Runtime, name: str) -> Family:
+    """Builds a family, and checks products that take a GPU's direct, packed and unpacked kernels."""
+    values = (np.arange(32 * 48) * 37 % 256).astype(np.uint8).reshape(32, 48)
+    try:
+        family = CpuFamily(runtime, name) if name in CPU_FAMILIES else GpuFamily(runtime, name)
+        for a in values[:9, :40], values[:31, :40], values:
+            b = a[::-1].T.copy()
+            out = np.zeros((len(a), len(a)), np.int32)
+            family.multiply(a, b, None, 0, out, timed=False)
             if not np.array_equal(out, a.astype(np.int32) @ b):
-                raise DeviceError(f"{describe(self.runtime.device)} gave a wrong result in a trial product")
+                raise DeviceError(f"{describe(runtime.device)} gave a wrong result in a trial product")
+    except cl.Error as error:
+        raise DeviceError(str(error)) from error
+    return family
 
 
 def open_first_working(selector: str) -> OpenCLBackend:
-    name, family = f"opencl:{selector}".rstrip(":"), os.environ.get(FAMILY_VARIABLE)
+    """The best of the devices that `opencl:selector` may mean, among those that can be opened."""
+    name = f"opencl:{selector}" if selector else "opencl"
+    family = os.environ.get(FAMILY_VARIABLE)
     *preferred, last = select(selector)
     for device in preferred:
         try:

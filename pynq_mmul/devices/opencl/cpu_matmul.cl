@@ -39,7 +39,7 @@ typedef short4 UNALIGNED UnalignedShort4;
 typedef short16 UNALIGNED UnalignedShort16;
 typedef int UNALIGNED UnalignedInt;
 
-/* The fields of Plan in cpu_matmul.py. */
+/* The fields of Plan in cpu_plan.py. */
 typedef struct {
     uint matrices, m, k, n, b_by_columns, b_packed, narrow;
     int a_sign, b_sign, shift, low, high;

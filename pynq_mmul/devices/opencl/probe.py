@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import DeviceError
 from . import open_backend, require_pyopencl
@@ -15,30 +15,37 @@ from . import open_backend, require_pyopencl
 TIMEOUT_SECONDS = 120
 CRASH_ADVICE = "A damaged cache can cause that: delete the driver's, such as ~/.cache/pocl, or reinstall it"
 
-Status = tuple[str, str, str | None]  # a device's name, what it is, and why it cannot run
+
+class Status(NamedTuple):
+    name: str
+    description: str
+    problem: str | None  # why the device cannot run
 
 
 def statuses() -> Iterator[Status]:
+    """One for each device, and for each kind of device that is missing."""
     try:
         require_pyopencl()
         folder = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
         drivers = " or ".join(sorted(path.stem for path in folder.glob("*.icd"))) or "OpenCL"
         listed = _in_child(f"the {drivers} driver")
     except DeviceError as error:
-        yield "opencl", "OpenCL", str(error)
+        yield Status("opencl", "OpenCL", str(error))
         return
-    for name, description, problem in listed:
-        try:
-            yield (
-                _in_child(f"the driver of {description}", name)
-                if not problem
-                else (name, description, problem)
-            )
-        except DeviceError as error:
-            yield name, description, str(error)
+    for fields in listed:
+        status = Status(*fields)
+        yield status if status.problem else _tried(status)
+
+
+def _tried(status: Status) -> Status:
+    try:
+        return Status(*_in_child(f"the driver of {status.description}", status.name))
+    except DeviceError as error:
+        return status._replace(problem=str(error))
 
 
 def _in_child(driver: str, *arguments: str) -> Any:
+    """What `_answer(*arguments)` gives in a new process. A crash there is blamed on `driver`."""
     command = [sys.executable, "-m", __name__, *arguments]
     try:
         done = subprocess.run(
@@ -59,21 +66,25 @@ def _list() -> Iterator[Status]:
     from . import discovery
 
     for index, device in enumerate(discovery.all_devices()):
-        yield f"opencl:{index}", f"OpenCL on {discovery.describe(device)}", None
+        yield Status(f"opencl:{index}", f"OpenCL on {discovery.describe(device)}", None)
     for platform, devices in discovery.platforms():
         if not devices:
             problem = "its driver finds no device; check the hardware and your access to it"
-            yield "opencl", f"the platform {platform.name}", problem
+            yield Status("opencl", f"the platform {platform.name}", problem)
     for kind in discovery.HOW_TO_GET:
         try:
             discovery.select(kind)
         except DeviceError as error:
-            yield f"opencl:{kind}", f"OpenCL on a {kind.upper()}", str(error)
+            yield Status(f"opencl:{kind}", f"OpenCL on a {kind.upper()}", str(error))
 
 
-def _answer(name: str = "") -> object:
+def _answer(name: str = "") -> Status | list[Status] | str:
+    """The named device's status, or with no name the list of all. A string is an error."""
     try:
-        return (name, open_backend(name.partition(":")[2]).description, None) if name else list(_list())
+        if not name:
+            return list(_list())
+        selector = name.removeprefix("opencl:")
+        return Status(name, open_backend(selector).description, None)
     except (DeviceError, ValueError) as error:
         return str(error)
 

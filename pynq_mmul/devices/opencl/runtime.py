@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -33,13 +33,25 @@ def round_up(length: int, step: int) -> int:
     return ceil_div(length, step) * step
 
 
+def sign_bit(dtype: np.dtype) -> int:
+    """How a kernel is told an operand's type: 128 for int8, and 0 for uint8."""
+    return 128 if dtype.kind == "i" else 0
+
+
 def page_aligned(size: int) -> np.ndarray:
-    """Bytes that are not yet set."""
+    """An array of `size` bytes, not yet set, that starts on a page."""
     pages = np.empty(size + PAGE_BYTES, np.uint8)
     return pages[-pages.ctypes.data % PAGE_BYTES :][:size]
 
 
+class Scratch(NamedTuple):
+    buffer: cl.Buffer
+    size: int  # asking the buffer would take a call of the driver
+
+
 class Runtime:
+    """A device's context and queue, its limits, and the buffers and commands that are in use."""
+
     def __init__(self, device: cl.Device) -> None:
         self.device = device
         self.context = cl.Context([device])
@@ -59,7 +71,7 @@ class Runtime:
         self.build_seconds = 0.0
         self.waiting = Stopwatch()  # times each call that blocks until the device is done
         self.meter = Meter()
-        self._scratch: dict[str, tuple[int, cl.Buffer]] = {}
+        self._scratch: dict[str, Scratch] = {}
         self._launches: list[cl.Event] = []
         self._transfers: list[cl.Event] = []
         self._borrowed: list[cl.Buffer] = []
@@ -100,9 +112,10 @@ class Runtime:
         return program
 
     def launch(self, kernel: cl.Kernel, groups: tuple[int, ...], group: int, *arguments: Any) -> None:
-        rest = groups[1:]
-        sizes = (groups[0] * group, *rest), (group, *(1,) * len(rest))
-        self._launches.append(kernel(self.queue, *sizes, *arguments))
+        """Starts a kernel on a grid of `groups` work-groups, each a row of `group` items."""
+        global_size = (groups[0] * group, *groups[1:])
+        local_size = (group, *[1] * (len(groups) - 1))
+        self._launches.append(kernel(self.queue, global_size, local_size, *arguments))
 
     def largest_group(self, kernels: Sequence[cl.Kernel]) -> int:
         """The work-items that these kernels' registers and local memory leave room for."""
@@ -122,9 +135,9 @@ class Runtime:
     def scratch(self, role: str, size: int) -> cl.Buffer:
         """A buffer that is used again whenever the same role is asked for."""
         held = self._scratch.get(role)
-        if held is None or held[0] < size:
-            held = self._scratch[role] = size, self.new_buffer(size)
-        return held[1]
+        if held is None or held.size < size:
+            held = self._scratch[role] = Scratch(self.new_buffer(size), size)
+        return held.buffer
 
     def run_in_place(
         self, kernel: cl.Kernel, items: int, arguments: Sequence[Any], out: np.ndarray | None = None
@@ -133,23 +146,13 @@ class Runtime:
 
         Only `out` is sure to show what they wrote. Small products take this path, so each command counts.
         """
-        queue, buffers = self.queue, {}
-        for index, argument in enumerate(arguments):
-            if not isinstance(argument, np.ndarray):
-                kernel.set_arg(index, argument)
-            elif self.reads_any_host_memory and argument.flags.writeable:  # as PyOpenCL demands
-                kernel.set_arg(index, cl.SVM(argument))
-            else:
-                access = FLAGS.READ_WRITE if argument.flags.writeable else FLAGS.READ_ONLY
-                buffers[id(argument)] = cl.Buffer(self.context, access | FLAGS.USE_HOST_PTR, hostbuf=argument)
-                kernel.set_arg(index, buffers[id(argument)])
+        queue = self.queue
+        borrowed = self._set_in_place(kernel, arguments)
+        fetches = []
         try:
             launch = cl.enqueue_nd_range_kernel(queue, kernel, (items,), (1,))
-            fetches = (
-                [self.waiting.time(cl.enqueue_copy, queue, out, buffers[id(out)])]
-                if out is not None and id(out) in buffers
-                else []
-            )
+            if out is not None and id(out) in borrowed:
+                fetches.append(self.waiting.time(cl.enqueue_copy, queue, out, borrowed[id(out)]))
         finally:
             self.waiting.time(queue.finish)  # even after Ctrl-C, which would free the kernel's memory
         self.record([launch], fetches)
@@ -182,12 +185,14 @@ class Runtime:
 
     def finish(self) -> None:
         """Waits for all that was started, and adds its times to the meter."""
-        launches, transfers, self._launches, self._transfers = self._launches, self._transfers, [], []
+        launches, self._launches = self._launches, []
+        transfers, self._transfers = self._transfers, []
         self.waiting.time(self.queue.finish)
         self._borrowed.clear()
         self.record(launches, transfers)
 
     def record(self, launches: list[cl.Event], transfers: list[cl.Event]) -> None:
+        """Adds finished commands to the meter."""
         meter = self.meter
         meter.transfers += len(transfers)
         meter.kernel_seconds = (meter.kernel_seconds or 0.0) + _seconds(launches)
@@ -209,6 +214,21 @@ class Runtime:
 
     def close(self) -> None:
         self._scratch.clear()
+
+    def _set_in_place(self, kernel: cl.Kernel, arguments: Sequence[Any]) -> dict[int, cl.Buffer]:
+        """Sets a kernel's arguments. Returns the buffer of each array that needed one, by the array's id."""
+        borrowed = {}
+        for index, argument in enumerate(arguments):
+            if not isinstance(argument, np.ndarray):
+                kernel.set_arg(index, argument)
+            elif self.reads_any_host_memory and argument.flags.writeable:  # as PyOpenCL demands
+                kernel.set_arg(index, cl.SVM(argument))
+            else:
+                access = FLAGS.READ_WRITE if argument.flags.writeable else FLAGS.READ_ONLY
+                buffer = cl.Buffer(self.context, access | FLAGS.USE_HOST_PTR, hostbuf=argument)
+                borrowed[id(argument)] = buffer
+                kernel.set_arg(index, buffer)
+        return borrowed
 
     def _give_back(self, size: int) -> None:
         self.lasting_bytes += size

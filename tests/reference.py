@@ -18,16 +18,25 @@ def exact_matmul(a, b, shift=8, dtype=np.int32):
 
 def direct_poisson(u, f=0.0, h=1.0, fixed=None):
     """The exact solution of the five-point equations, by SciPy's sparse LU with two steps of refinement."""
+    return poisson_solver(u.shape, fixed)(u, f, h)
+
+
+def poisson_solver(shape, fixed=None):
+    """`direct_poisson` for many problems with one geometry."""
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
-    free = np.pad(np.ones(np.subtract(u.shape, 2), bool), 1)
+    free = np.pad(np.ones(np.subtract(shape, 2), bool), 1)
     free &= True if fixed is None else ~fixed
-    x = np.where(free, 0, u).astype(np.longdouble)
-    if free.any():
-        down, across = (sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (n, n)) for n in u.shape)
-        factors = splu(sparse.kronsum(across, down, "csr")[free.ravel()][:, free.ravel()].tocsc())
-        for _ in range(3):
-            residual = np.pad(np.diff(x[1:-1], 2, axis=1) + np.diff(x[:, 1:-1], 2, axis=0), 1) + h * h * f
+    down, across = (sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (n, n)) for n in shape)
+    equations = sparse.kronsum(across, down, "csr")[free.ravel()][:, free.ravel()].tocsc()
+    factors = splu(equations) if free.any() else None
+
+    def solve(u, f=0.0, h=1.0):
+        x, g = np.where(free, 0, u).astype(np.longdouble), h * h * np.asarray(f, float)
+        for _ in range(3 if factors else 0):
+            residual = np.pad(np.diff(x[1:-1], 2, axis=1) + np.diff(x[:, 1:-1], 2, axis=0), 1) + g
             x[free] += factors.solve(residual[free].astype(float))
-    return x.astype(float)
+        return x.astype(float)
+
+    return solve

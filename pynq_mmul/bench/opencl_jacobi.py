@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..devices.poisson.levels import Hierarchy, Source, Sweep, copying
 from ..measure.references import random_grids, require_same
 from ..measure.timer import best_seconds, rate, speed_up
 from ..operations.accelerator import Accelerator
@@ -67,19 +68,20 @@ def beside_memory_limit(backend: OpenCLBackend, quick: bool) -> Table:
         ["Grid", "Sweeps", "Right-hand side", "OpenCL", "Memory limit"],
         note=f"The limit is one sweep a pass, 8 or 12 bytes a cell, at a copy's {bandwidth / 1e9:,.0f} GB/s.",
     )
-    openmp = _openmp_sweeps()
+    openmp, engine = _openmp_sweeps(), backend.poisson_engine()
     for side, count in QUICK_PROBLEMS if quick else GPU_PROBLEMS:
         u, f = random_grids(side, side)
-        for g in (None, f):
-            with closing(backend.poisson_engine().open_grid(u.copy(), g)) as grid:
-                grid.sweep(count)
-                require_same(grid.read(), openmp(u, np.zeros_like(u) if g is None else g, count), "OpenCL")
-                seconds = best_seconds({"OpenCL": partial(grid.sweep, count)}, quick)
-            seconds[LIMIT] = 1e9 * _updates(side, count) * (8 if g is None else 12) / bandwidth
+        for source, g in (Source.ZERO, np.zeros_like(f)), (Source.VARYING, f):
+            with closing(engine.open(Hierarchy.for_sweeps(u.shape, source), copying(u), copying(g))) as grid:
+                grid.run([Sweep(count)])
+                require_same(grid.read_own_rows(), openmp(u, g, count), "OpenCL")
+                seconds = best_seconds({"OpenCL": partial(grid.run, [Sweep(count)])}, quick)
+            has_f = source is Source.VARYING
+            seconds[LIMIT] = 1e9 * _updates(side, count) * (12 if has_f else 8) / bandwidth
             rates = (rate(_updates(side, count), time) for time in seconds.values())
-            table.add(f"{side} x {side}", count, "no" if g is None else "yes", *rates)
+            table.add(f"{side} x {side}", count, "yes" if has_f else "no", *rates)
             if (side, count) == GPU_PROBLEMS[0]:
-                table.note += f" {'Without' if g is None else 'With'} f: {speed_up(seconds, 'OpenCL', LIMIT)}"
+                table.note += f" {'With' if has_f else 'Without'} f: {speed_up(seconds, 'OpenCL', LIMIT)}"
     return table
 
 

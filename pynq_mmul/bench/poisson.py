@@ -1,6 +1,6 @@
 """The `poisson` suite: whole solves to the default accuracy. Each is checked against another solver."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -10,28 +10,34 @@ from typing import Any
 import numpy as np
 
 from .. import api
+from ..devices.poisson.levels import Method
 from ..distributed.ring import cluster
 from ..errors import DeviceError
 from ..hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
+from ..measure.host_bounds import HOST_INSTRUCTIONS
+from ..measure.projection import count_cycles, project
 from ..measure.references import require_same
 from ..measure.timer import best_seconds, time_in_turns
 from ..operations.problems import Problem, hot_edge, obstacle
 from ..operations.run import duration
 from ..poisson.coarsening import cycle_steps, level_shapes
-from ..poisson.problem import check_grid, for_multigrid
+from ..poisson.conversion import FirstGuess, RightHandSide
+from ..poisson.domain import OneDevice
+from ..poisson.problem import check_grid
 from ..poisson.solution import GridSolution
-from ..poisson.solver import OneDevice
 from ..support.table import Table
 from . import Settings
-from .poisson_peers import AlgebraicMultigrid, sine_transform
+from .poisson_peers import AlgebraicMultigrid, sine_transform, torch_has_a_gpu, torch_sine_transform
 
 HOST_SHAPES = [(1000, 1500), (500, 700), (1024, 1024), (3000, 2000)]
 HOST_SHAPES_FOR_TRANSFORM = [(1025, 1025), (2049, 2049), (4097, 4097)]  # it is at its best on 2**k + 1
 OBSTACLE_SHAPE = (1000, 1000)
-GPU_SHAPES = [(8193, 8193), (1025, 1025), (4000, 6000)]
+GPU_SHAPES = [(1025, 1025), (3001, 2003), (4000, 6000), (8193, 8193)]
 BOARD_SHAPE = (1024, 1024)
 RING_BOARDS = 8
 QUICK_SHAPE = (45, 70)
+SCIPY, TORCH = "scipy.fft", "PyTorch on the GPU"
+TRANSFORMS: dict[str, Callable[[Problem], np.ndarray]] = {SCIPY: sine_transform, TORCH: torch_sine_transform}
 
 
 def run(settings: Settings) -> Iterator[Table]:
@@ -45,7 +51,9 @@ def run(settings: Settings) -> Iterator[Table]:
             runtime = getattr(dev.backend, "runtime", None)
             if runtime and not runtime.shares_memory:
                 yield _on_the_device(dev, settings.quick)
-            yield _beside_transform(dev, settings.quick)
+                if torch_has_a_gpu():
+                    yield _beside_transform(dev, TORCH, GPU_SHAPES, settings.quick)
+            yield _beside_transform(dev, SCIPY, HOST_SHAPES + HOST_SHAPES_FOR_TRANSFORM, settings.quick)
             if find_spec("pyamg"):
                 yield _beside_pyamg(dev, settings.quick)
     if name == "rtl":
@@ -73,16 +81,17 @@ def _checked(dev: Any, problem: Problem, exact: np.ndarray) -> tuple[GridSolutio
     return solution, error
 
 
-def _beside_transform(dev: Any, quick: bool) -> Table:
+def _beside_transform(dev: Any, library: str, shapes: list[tuple[int, int]], quick: bool) -> Table:
     table = Table(
-        f"Host array to host array, beside scipy.fft's sine transform in float32: {dev.description}",
+        f"Host array to host array, beside a sine transform in float32 by {library}: {dev.description}",
         ["Grid", "Time", "Error", "Transform", "Its error", "Speed-up"],
     )
-    for shape in [QUICK_SHAPE] if quick else HOST_SHAPES + HOST_SHAPES_FOR_TRANSFORM:
+    transform = TRANSFORMS[library]
+    for shape in [QUICK_SHAPE] if quick else shapes:
         problem = heated_plate(*shape)
         exact = sine_transform(problem, np.float64)
-        errors = _checked(dev, problem, exact)[1], _error(sine_transform(problem), exact)
-        calls = {"ours": partial(_solve, dev, problem), "peer": partial(sine_transform, problem)}
+        errors = _checked(dev, problem, exact)[1], _error(transform(problem), exact)
+        calls = {"ours": partial(_solve, dev, problem), "peer": partial(transform, problem)}
         ours, peer = best_seconds(calls, quick).values()  # type: ignore[arg-type]
         figures = duration(ours), f"{errors[0]:.0e}", duration(peer), f"{errors[1]:.0e}", f"{peer / ours:.2f}"
         table.add(_by(shape), *figures)
@@ -111,15 +120,17 @@ def _on_the_device(dev: Any, quick: bool) -> Table:
         problem = heated_plate(*shape)
         solution, _ = _checked(dev, problem, sine_transform(problem, np.float64))
         given = check_grid(problem.u, problem.f, problem.h, None)
-        rounded, steps = for_multigrid(given), cycle_steps(len(level_shapes(shape)), MAX_RED_BLACK_SWEEPS)
-        with closing(OneDevice(dev.backend, given).open(rounded.u, rounded.g)) as levels:
+        u, g = FirstGuess(given, Method.MULTIGRID), RightHandSide(given, Method.MULTIGRID)
+        steps = cycle_steps(len(level_shapes(shape)), MAX_RED_BLACK_SWEEPS)
+        domain = OneDevice(dev.backend.poisson_engine(), given)
+        with closing(domain.open(Method.MULTIGRID, g.kind, u, g)) as levels:
 
             def cycles(levels: Any = levels, steps: Any = steps, count: int = len(solution.history)) -> None:
                 for _ in range(count):
                     levels.run(steps)
 
             cycles()
-            require_same(levels.read(0, "u", slice(None)), solution.u, dev.name)
+            require_same(levels.read_own_rows(), solution.u, dev.name)
             seconds = best_seconds({"cycles": cycles}, quick)["cycles"]  # each costs the same, whatever u is
         table.add(_by(shape), len(solution.history), duration(seconds))
     return table
@@ -128,18 +139,20 @@ def _on_the_device(dev: Any, quick: bool) -> Table:
 def _in_cycles(dev: Any, quick: bool) -> Table:
     table = Table(
         f"Whole solves: {dev.description}",
-        ["Grid", "Obstacles", "Sweeps", "Starts by the host", "Cycles", "Projected"],
+        ["Grid", "Obstacles", "Sweeps", "Starts by the host", "Cycles", "With slow memory", "Projected"],
+        note="A projection adds the instructions of a Kria's processor, which are counted for 1024×1024.",
     )
     shape = QUICK_SHAPE if quick else BOARD_SHAPE
-    for obstacles, problem in ("no", heated_plate(*shape)), ("yes", obstacle(*shape)):
+    for name, problem in ("poisson", heated_plate(*shape)), ("obstacles", obstacle(*shape)):
         with api.open("c") as host:
-            solution, _ = _checked(
-                dev, problem, host.jacobi(problem.u, problem.f, problem.h, fixed=problem.fixed, dtype=float).u
-            )
-        done = dev.last_run
-        figures = ["no counter", ""]
-        if done.cycles:
-            figures = [f"{done.cycles:,}", duration(done.projected_seconds)]
+            exact = host.jacobi(problem.u, problem.f, problem.h, fixed=problem.fixed, dtype=float).u
+        solution, _ = _checked(dev, problem, exact)
+        figures = ["no counter", "", ""]
+        if dev.last_run.cycles:
+            cycles = count_cycles(dev, partial(_solve, dev, problem))
+            projected = "" if quick else str(project(cycles, HOST_INSTRUCTIONS[name]))
+            figures = [f"{cycles.fast:,}", f"{cycles.slow:,}", projected]
+        obstacles = "no" if problem.fixed is None else "yes"
         table.add(_by(shape), obstacles, solution.iterations, len(solution.history), *figures)
     return table
 

@@ -1,4 +1,7 @@
-"""What else solves a Poisson problem: SciPy's sine transform, and PyAMG where there are fixed cells."""
+"""What else solves a Poisson problem: sine transforms, and PyAMG where there are fixed cells."""
+
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +27,41 @@ def sine_transform(problem: Problem, dtype: type = np.float32) -> np.ndarray:
     modes /= down[:, None] + across
     u[1:-1, 1:-1] = fft.idstn(modes, 1, overwrite_x=True, workers=-1)
     return u
+
+
+def torch_has_a_gpu() -> bool:
+    if find_spec("torch") is None:
+        return False
+    import torch
+
+    return bool(torch.cuda.is_available())
+
+
+def torch_sine_transform(problem: Problem) -> np.ndarray:
+    """The same in float32 on a GPU, from host array to host array. Of `u` it sends only the edges."""
+    import torch
+
+    def sent(values: np.ndarray) -> Any:
+        return torch.from_numpy(np.ascontiguousarray(values, np.float32)).cuda()
+
+    def transformed(values: Any) -> Any:
+        """Along both axes, by real FFTs of the values after a zero. Twice is (rows - 1)(columns - 1) / 4."""
+        for _ in range(2):
+            length = values.shape[1]
+            spectrum = torch.fft.rfft(torch.nn.functional.pad(values, (1, length + 1)))
+            values = spectrum.imag[:, 1 : length + 1].T
+        return values
+
+    rows, columns = problem.u.shape
+    u = torch.empty((rows, columns), device="cuda")
+    b = torch.zeros_like(u[1:-1, 1:-1]) if problem.f is None else sent(problem.f)[1:-1, 1:-1] * problem.h**2
+    for line in np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]:
+        u[line] = sent(problem.u[line])
+        b[line] += u[line][1:-1]
+    down, across = (sent(2 * np.sin(np.linspace(0, np.pi / 2, side)[1:-1])) ** 2 for side in (rows, columns))
+    modes = transformed(b) / (down[:, None] + across)
+    u[1:-1, 1:-1] = transformed(modes) * (4 / (rows - 1) / (columns - 1))
+    return u.cpu().numpy()
 
 
 class AlgebraicMultigrid:

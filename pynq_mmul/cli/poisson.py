@@ -12,10 +12,10 @@ import numpy as np
 
 from ..files.replace import replacing
 from ..operations.problems import ALL_ROWS, PROBLEMS, Problem
-from ..poisson.problem import Poisson, check_grid, for_sweeps
+from ..poisson import conversion
+from ..poisson.problem import Poisson, check_grid
 from ..poisson.request import Request, check_request
 from ..poisson.solution import GridSolution
-from ..poisson.solver import prepare
 from ..support.arguments import OperandError
 from ..support.convergence import Stop
 from ..support.progress import say
@@ -94,10 +94,7 @@ def set_up(args: argparse.Namespace) -> Problem:
 
 
 def check_values(args: argparse.Namespace, problem: Poisson) -> None:
-    if request(args).plain_sweeps is None:
-        prepare(problem, request(args))
-    else:
-        for_sweeps(problem)
+    conversion.check_values(problem, request(args))
 
 
 def arguments_of_jacobi(args: argparse.Namespace, problem: Problem) -> tuple[Any, ...]:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from ..measure.references import reference_matmul, reference_sweeps
 from ..operations.matmul import result_shape
 from ..operations.operands import as_8_bit
-from ..poisson.problem import check_grid, for_sweeps
+from ..poisson.conversion import rounded_for_sweeps
+from ..poisson.problem import check_grid
 from ..support.arguments import check_iterations, require_memory
 from .measure import Workload, measure_all
 from .report import Comparison
@@ -53,7 +54,7 @@ def compare_jacobi(
     sweeps = check_iterations(iterations)
     if not sweeps:
         raise ValueError("there is nothing to time in 0 sweeps")
-    grid, _ = for_sweeps(check_grid(u, f, h, None))
+    grid = rounded_for_sweeps(check_grid(u, f, h, None))
     workload = Workload(
         run=lambda device: device.jacobi(grid, f, h, iterations=sweeps).u,
         expected=lambda: reference_sweeps(grid, f, sweeps, h).u,

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..devices.backend import Backend
 from ..devices.network import Call, Node, Steps
-from ..devices.network.calls import MAXIMUM
 from ..devices.network.steps import Result
 from ..hardware.jobs.network import Collective
 from .hosts import Hosts
@@ -24,12 +23,6 @@ class LinkedRank:
         """Overwrites `array`, which is contiguous, with the root's."""
         call = Call(Collective.BCAST, array.size, array.dtype, root=root)
         yield from self.node.collective(call, array, array)
-
-    def maximum(self, value: int) -> Steps[int]:
-        """The largest of all the ranks' 32-bit unsigned values."""
-        word = np.array([value], np.uint32)
-        yield from self.node.collective(MAXIMUM, word, word)
-        return int(word[0])
 
     def allgather(self, block: np.ndarray) -> Steps[np.ndarray]:
         """Every rank's `block`, stacked."""
@@ -58,10 +51,6 @@ class UnlinkedRank:
     def bcast(self, array: np.ndarray, root: int) -> Steps[None]:
         yield from ()
         self._hosts.bcast(array, root)
-
-    def maximum(self, value: int) -> Steps[int]:
-        yield from ()
-        return self._hosts.maximum(value)
 
     def allgather(self, block: np.ndarray) -> Steps[np.ndarray]:
         yield from ()

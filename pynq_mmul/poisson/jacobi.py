@@ -1,15 +1,14 @@
-"""`jacobi` on one device: a number of plain sweeps, or a solve by multigrid."""
-
-from contextlib import closing
+"""`jacobi`: a number of plain sweeps, or a solve by multigrid."""
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
-from .problem import check_grid, for_sweeps
-from .request import check_request
+from .domain import Domain, OneDevice
+from .problem import Poisson, check_grid
+from .request import Request, check_request
 from .solution import GridSolution
-from .solver import OneDevice, prepare, solve_poisson
-from .sweeps import sweep
+from .solver import solve
+from .sweeps import plain_sweeps
 
 
 def jacobi(
@@ -22,9 +21,14 @@ def jacobi(
     fixed: ArrayLike | None,
     dtype: DTypeLike,
 ) -> GridSolution:
+    """On one device."""
     request = check_request(iterations, tol, dtype)
     problem = check_grid(u, f, h, fixed)
+    return carry_out(OneDevice(backend.poisson_engine(), problem), problem, request)
+
+
+def carry_out(domain: Domain, problem: Poisson, request: Request) -> GridSolution:
+    """On one device or on many."""
     if request.plain_sweeps is None:
-        return solve_poisson(OneDevice(backend, problem), problem, prepare(problem, request), request)
-    with closing(backend.poisson_engine().open_grid(*for_sweeps(problem))) as grid:
-        return GridSolution(**vars(sweep(grid, request.plain_sweeps, problem.u.size)), u=grid.read())
+        return solve(domain, problem, request)
+    return plain_sweeps(domain, problem, request.plain_sweeps)

@@ -8,9 +8,13 @@ from numpy.typing import DTypeLike
 
 from ..support.arguments import check_iterations, check_real
 
+DEFAULT_TOLERANCE = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-12}  # of the largest |u|
+
 
 @dataclass(frozen=True)
 class Request:
+    """The checked arguments that say when to stop, and the type of the answer."""
+
     iterations: int | None
     tol: float | None
     dtype: np.dtype
@@ -19,6 +23,10 @@ class Request:
     def plain_sweeps(self) -> int | None:
         """None if an answer is wanted."""
         return self.iterations if self.tol is None else None
+
+    def goal(self, size: float) -> float:
+        """The error to reach, where the largest |u| is `size`."""
+        return DEFAULT_TOLERANCE[self.dtype] * size if self.tol is None else self.tol
 
 
 def check_request(iterations: Any, tol: Any, dtype: DTypeLike) -> Request:

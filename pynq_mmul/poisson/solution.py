@@ -11,6 +11,8 @@ from ..support.table import Table
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a solve or a run of plain sweeps went."""
+
     iterations: int
     change: float  # the largest difference that the last plain sweep, or multigrid cycle, made
     error: float  # estimates the largest distance from the exact solution; infinite if nothing checked it
@@ -24,6 +26,8 @@ class Outcome:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GridSolution(Outcome):
+    """An outcome with its grid."""
+
     u: np.ndarray  # boundary included
 
     __eq__ = object.__eq__

@@ -1,25 +1,35 @@
 """A given number of plain Jacobi sweeps."""
 
 import math
+from contextlib import closing
 
-from ..devices.poisson.levels import Grid
+from ..devices.poisson.levels import Method, Sweep
 from ..support.convergence import Stop
 from ..support.progress import Progress
-from .solution import Outcome
+from .conversion import FirstGuess, RightHandSide
+from .domain import Domain, OpenGrid
+from .problem import Poisson
+from .solution import GridSolution, Outcome
 
 STEP_SWEEPS = 960  # between two looks at `change`; a whole number of passes on every chain
 HISTORY_SPACING = 1.01  # keeps the history's length logarithmic
 
 
-def sweep(grid: Grid, count: int, cells: int) -> Outcome:
-    """`cells` are those that this process updates in a sweep, for the progress bar."""
+def plain_sweeps(domain: Domain, problem: Poisson, count: int) -> GridSolution:
+    """`problem` is this process's rows, and so is the solution's `u`."""
+    g = RightHandSide(problem, Method.SWEEPS)
+    with closing(domain.open(Method.SWEEPS, g.kind, FirstGuess(problem, Method.SWEEPS), g)) as grid:
+        return GridSolution(**vars(sweep(grid, count)), u=grid.read_own_rows())
+
+
+def sweep(grid: OpenGrid, count: int) -> Outcome:
     history: list[tuple[int, float]] = []
     done, change = 0, 0.0
-    with Progress("jacobi", count * cells, "updates", ticking=True) as progress:
+    with Progress("jacobi", count * grid.cells, "updates", ticking=True) as progress:
         while done < count:
-            step = min(STEP_SWEEPS, count - done)
-            change = float(grid.sweep(step))
-            done += step
+            step = Sweep(min(STEP_SWEEPS, count - done))
+            change = grid.run([step]).change
+            done += step.count
             progress.advance(0, f"change {change:.3g}")
             if not math.isfinite(change):
                 raise ValueError(f"the grid overflowed float32 within {done:,} sweeps; scale u and f down")

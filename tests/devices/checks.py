@@ -1,10 +1,12 @@
 """Checks that every host device, and every OpenCL kernel family, must pass."""
 
 import itertools
+from contextlib import closing
 
 import numpy as np
 
 import pynq_mmul as pm
+from pynq_mmul.devices.poisson.levels import Hierarchy, Source, Sweep, copying
 from tests.reference import exact_matmul, random_matrix
 
 PAIRINGS = list(itertools.product([np.uint8, np.int8], repeat=2))
@@ -66,11 +68,33 @@ def check_multigrid(dev, rng, shape, kinds=range(4)):
             np.testing.assert_array_equal(found.u.view(np.uint32), expected.u.view(np.uint32))
 
 
+def open_for_sweeps(dev, u, g, own_rows=None):
+    source = Source.ZERO if g is None else Source.WITH_FIXED_CELLS if np.isnan(g).any() else Source.VARYING
+    hierarchy = Hierarchy.for_sweeps(u.shape, source, own_rows)
+    g = np.zeros_like(u) if g is None else g
+    return dev.backend.poisson_engine().open(hierarchy, copying(u), copying(g))
+
+
+def check_slab(dev, rng, shape, halo):
+    """Plain sweeps measure only a slab's own rows, and go on from halos that the host writes."""
+    u, g = ordinary_field(rng, shape), ordinary_field(rng, shape)
+    own, halos = slice(halo, len(u) - halo), (slice(0, halo), slice(len(u) - halo, len(u)))
+    with dev.operation(), closing(open_for_sweeps(dev, u, g, own)) as slab:
+        for count in halo, 1, halo - 1:
+            before = reference_sweeps(u, g, count - 1)[0] if count > 1 else u
+            u, _ = reference_sweeps(before, g, 1)
+            assert slab.run([Sweep(count)]).change == np.abs(u - before)[own].max()
+            np.testing.assert_array_equal(slab.read_own_rows(), u[own])
+            for rows in halos:
+                u[rows] = 10 * ordinary_field(rng, u[rows].shape)
+                slab.write(0, "u", rows, u[rows])
+
+
 def check_sweeps(dev, u, g, counts):
     with dev.operation():
-        grid = dev.backend.poisson_engine().open_grid(u.copy(), None if g is None else g.copy())
+        grid = open_for_sweeps(dev, u, g)
         for count in counts:
             u, change = reference_sweeps(u, g, count)
-            assert grid.sweep(count) == change, (u.shape, count)
-            np.testing.assert_array_equal(grid.read().view(np.uint32), u.view(np.uint32))
+            assert grid.run([Sweep(count)]).change == change, (u.shape, count)
+            np.testing.assert_array_equal(grid.read_own_rows().view(np.uint32), u.view(np.uint32))
         grid.close()

@@ -7,6 +7,7 @@ from .devices import FAMILIES, open_opencl
 
 # OpenCL is tested once for each family of kernels, and the boards have folders of their own.
 HOST_DEVICES = [name for name, device in DEVICES.items() if not device.is_board and name != "opencl"]
+JACOBI_DEVICES = [*HOST_DEVICES, FAMILIES[0], "portable"]
 
 
 def _opened(name):
@@ -19,6 +20,6 @@ def dev(request):
     yield from _opened(request.param)
 
 
-@pytest.fixture(scope="module", params=[*HOST_DEVICES, FAMILIES[0], "portable"])
+@pytest.fixture(scope="module", params=JACOBI_DEVICES)
 def jacobi_dev(request):
     yield from _opened(request.param)

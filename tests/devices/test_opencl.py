@@ -18,10 +18,19 @@ from pynq_mmul.cli.main import main
 from pynq_mmul.devices.opencl import backend, gpu_tilings, runtime
 from pynq_mmul.devices.opencl.cpu_matmul import CPU_FAMILIES
 from pynq_mmul.devices.opencl.operand import Operand
-from pynq_mmul.devices.poisson.out_of_core import VisitingGrid
+from pynq_mmul.devices.poisson.out_of_core import OutOfCoreLevels
 from tests.reference import exact_matmul, random_matrix
 
-from .checks import PAIRINGS, check_multigrid, check_product, check_sweeps, ordinary_field, underflowing_field
+from .checks import (
+    PAIRINGS,
+    check_multigrid,
+    check_product,
+    check_slab,
+    check_sweeps,
+    open_for_sweeps,
+    ordinary_field,
+    underflowing_field,
+)
 from .devices import DEVICE, FAMILIES, open_opencl
 
 DOT_PRODUCTS = "".join(
@@ -219,17 +228,18 @@ assert len(own) < os.cpu_count() or all({{core}} in masks for core in own)
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_a_grid_larger_than_the_device_visits_it_in_bands(rng):
+def test_a_grid_larger_than_the_device_goes_in_bands(rng):
     device = open_opencl(lasting_bytes=30_000)
     u, g = ordinary_field(rng, (150, 70)), ordinary_field(rng, (150, 70))
-    assert isinstance(device.backend.poisson_engine().open_grid(u.copy(), g), VisitingGrid)
+    assert isinstance(open_for_sweeps(device, u, g), OutOfCoreLevels)
     check_sweeps(device, u, g, [1, 2, 25])
+    check_slab(device, rng, (30, 500), 4)
     check_sweeps(device, ordinary_field(rng, (4, 5000)), ordinary_field(rng, (4, 5000)), [3])
     with pytest.raises(ValueError, match="cannot hold 3 rows of 900 cells"):
         device.jacobi(np.zeros((900, 900)), 1.0, iterations=1)
 
 
-def test_multigrid_too_visits_in_bands(rng):
+def test_multigrid_too_goes_in_bands(rng):
     device = open_opencl(lasting_bytes=24 * 26 * 70)
     check_multigrid(device, rng, (151, 70))
     assert device.last_run.transfers > 100
@@ -247,7 +257,7 @@ def test_jacobi_on_a_device_that_ignores_the_flush_hint(monkeypatch, rng, family
     monkeypatch.setattr(runtime, "compiled", without_hint)
     device = open_opencl(family)
     check_sweeps(device, underflowing_field(rng, (40, 70)), underflowing_field(rng, (40, 70)), [1, 9])
-    assert not device.backend.poisson_engine().sweeper.hardware_flushes
+    assert not device.backend.poisson_engine().sweeps.hardware_flushes
 
 
 def test_kernels_on_the_calling_thread_leave_its_subnormals_alone():

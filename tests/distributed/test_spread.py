@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import pynq_mmul as pm
 from pynq_mmul.devices.fpga.program import Program
 from pynq_mmul.devices.network import RingError
-from pynq_mmul.devices.network.halo import PipedSlab
+from pynq_mmul.devices.network.halo import PipedSweeps
+from pynq_mmul.devices.poisson.levels import Hierarchy, Method, Source, Sweep, copying
 from pynq_mmul.distributed import slabs
+from pynq_mmul.distributed.split_domain import SplitDomain
 from pynq_mmul.operations.problems import obstacle
 from tests.devices.checks import check_multigrid, ordinary_field, reference_sweeps, underflowing_field
 from tests.reference import direct_poisson, exact_matmul, random_matrix
@@ -41,10 +43,10 @@ def test_thin_slabs_and_more_boards_than_rows_with_either_form(ring_of, rng, sha
     assert (ring.last_run.cycles is None) == (device == "hls")
 
 
-@pytest.mark.parametrize("shape", [(4, 33), (11, 70), (60, 40)])
+@pytest.mark.parametrize("shape", [(9, 33), (11, 70), (60, 40)])
 @pytest.mark.parametrize("device", ["rtl", "hls"])
 def test_grids_wider_than_the_line_buffers_use_the_pipes_too(ring_of, rng, shape, device, monkeypatch):
-    monkeypatch.delattr(slabs, "_HostSlab")
+    monkeypatch.delattr(slabs, "HostSlab")
     for sweeps in (1, 16, 17, 35):
         check_jacobi(ring_of(3 if device == "rtl" else 7, device=device), rng, shape, sweeps)
 
@@ -96,10 +98,12 @@ def test_a_slab_carries_on_from_one_program_to_the_next(ring_of, rng, columns):
     ring, counts = ring_of(3), (6, 6, 2, 6, 2, 13)
     u, g = ordinary_field(rng, (30, columns)), ordinary_field(rng, (30, columns))
     with ring.operation():
-        grid = slabs.SlabGrid(ring, slabs.split_grid(u.shape, ring), u, g)
-        changes = [grid.sweep(count) for count in counts]
+        grid = SplitDomain(ring, [range(30)], columns, None).open(
+            Method.SWEEPS, Source.VARYING, copying(u), copying(g)
+        )
+        changes = [grid.run([Sweep(count)]).change for count in counts]
     expected, change = reference_sweeps(u, g, sum(counts))
-    assert grid.read().tobytes() == expected.tobytes() and changes[-1] == change
+    assert grid.read_own_rows().tobytes() == expected.tobytes() and changes[-1] == change
 
 
 def test_halos_survive_a_noisy_link(rng):
@@ -113,7 +117,11 @@ def test_a_new_grid_waits_for_the_last_ones_frame_to_leave(rng):
     with new_ring(3, link="1g") as ring:
         for node in ring.nodes:
             node.grids += 1
-        slab = PipedSlab(ring.nodes[2], ordinary_field(rng, (7, 32)), None, halos=(3, 0))
+        hierarchy, cells = (
+            Hierarchy.for_sweeps((7, 32), Source.VARYING, slice(3, 7)),
+            ordinary_field(rng, (7, 32)),
+        )
+        slab = PipedSweeps(ring.nodes[2], hierarchy, copying(cells), copying(cells))
         slab._add_pass(program := Program(), 0, 3)
         ring.drive([(step for step in ()), (step for step in ()), ring.nodes[2].run(program)])
         check_jacobi(ring, rng, (12, 32), 9)

@@ -19,7 +19,6 @@ from ...hardware.jobs.matmul import TILE
 from ..backend import Backend, Meter
 from ..executable import Executable
 from ..host_product import HostProduct, device_can_finish
-from ..poisson.levels import PoissonEngine
 from ..weights import Weights
 from .buffers import Buffers
 from .matmul.engine import MatmulEngine
@@ -112,7 +111,7 @@ class FpgaBackend(Backend):
             return "this configuration has no matmul engine"
         return super().why_unsupported(layer) or why_unsupported(self.engines, layer)
 
-    def poisson_engine(self) -> PoissonEngine:
+    def poisson_engine(self) -> JacobiEngine:
         self.require_engine("jacobi")
         return self._jacobi
 

@@ -1,4 +1,6 @@
-"""A slab of a Jacobi grid whose halo rows go from engine to engine over the pipes."""
+"""Plain sweeps on a slab whose halo rows go from engine to engine over the pipes."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -6,9 +8,11 @@ from ...hardware.jobs.jacobi import JACOBI, JACOBI_LANES, padded_columns
 from ...hardware.jobs.network import NET_COLLECTIVE, NET_HALO
 from ...hardware.layout import Job
 from ..fpga.buffers import buffer_of
-from ..fpga.poisson.grid import slowest_pass_cycles
-from ..fpga.poisson.tiling import Span, padded, plan_strips
+from ..fpga.poisson.levels import FpgaLevels
+from ..fpga.poisson.tiling import padded, plan_strips, slowest_pass_cycles
 from ..fpga.program import Program
+from ..poisson.levels import Fill, Hierarchy, Maxima, Sweep
+from ..poisson.spans import Span
 from .calls import MAXIMUM
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, job_fields
@@ -19,58 +23,50 @@ from .steps import Steps
 MIN_STRIPS = 3
 
 
-class PipedSlab:
-    """The host loads it once. Any number of sweeps, with the convergence check, is then one program.
+class PipedSweeps:
+    """Runs a `Sweep` step of any length as one program, which ends by finding the whole grid's change.
 
-    `u` and `g` hold the slab with its `halos`, which are the rows above and below that neighbours own.
     A slab that is wider than the line buffers passes through them in overlapping strips. Any other is kept
     turned half round on odd ranks; rtl/net/mmul_net_halo.sv says why. A sweep's sum `(N + W) + (S + E)`
     has the same bits either way up.
     """
 
-    def __init__(self, node: Node, u: np.ndarray, g: np.ndarray | None, halos: tuple[int, int]) -> None:
+    def __init__(self, node: Node, hierarchy: Hierarchy, u: Fill, g: Fill) -> None:
         self._node, self._session = node, node.grids
-        self._rows, self._columns = u.shape
-        self._depth = max(halos)
+        self._rows, self._columns = hierarchy.shape
+        above, below = hierarchy.own_rows.start, self._rows - hierarchy.own_rows.stop
+        self._depth = max(above, below)  # of a halo, and so the sweeps in a pass
+        self._neighbours = bool(above) | bool(below) << 1
         self._strips = plan_strips(self._columns, node.backend.engines.jacobi_width, self._depth, MIN_STRIPS)
         self._in_strips = len(self._strips) > 1
-        self._turned = 0 if self._in_strips else node.rank % 2
-        self._turn = slice(None, None, -1 if self._turned else 1)
-        self._top, self._bottom = halos[::-1] if self._turned else halos
-        self._neighbours = bool(halos[0]) | bool(halos[1]) << 1
-        self._passes_done = 0
-        self._programs: dict[tuple[int, int, bool], Program] = {}
+        self._is_turned = node.rank % 2 == 1 and not self._in_strips
+        if self._is_turned:
+            hierarchy = replace(hierarchy, own_rows=slice(below, self._rows - above))
+            u, g = _turned(u, self._rows), _turned(g, hierarchy.g_shape[0])
+        self._own_rows = hierarchy.own_rows
+        self.levels: FpgaLevels = node.backend.poisson_engine().open_whole(hierarchy, u, g)
+        self._change = node.backend.buffers.allocate(4, np.uint32)
+        buffer_of(self._change).flush()
+        self._halos_are_loaded = True  # by the host. After the first pass they come from the pipes
+        self._programs: dict[object, Program] = {}
 
-        allocate = node.backend.buffers.allocate
-        self._change = allocate(4, np.uint32)
-        # The passes go back and forth between these two. Both need g in the halo rows, which no pass writes.
-        self._cells = [allocate((self._rows, padded_columns(self._columns), 2), np.float32) for _ in range(2)]
-        self._cells[0][:, : self._columns, 0] = u[self._turn, self._turn]
-        self._cells[0][:, : self._columns, 1] = 0 if g is None else g[self._turn, self._turn]
-        for rows in (slice(self._top), slice(self._rows - self._bottom, None)):
-            self._cells[1][rows] = self._cells[0][rows]
-        for array in (self._change, *self._cells):
-            buffer_of(array).flush()
-
-    def sweep(self, count: int) -> Steps[int]:
-        """Returns the bits of the last sweep's change in the whole grid."""
-        key = count, self._passes_done % 2, self._passes_done == 0
+    def run(self, step: Sweep) -> Steps[Maxima]:
+        key = step, self.levels.memory.arrangement, self._halos_are_loaded
         if key not in self._programs:
-            self._programs[key] = self._program(count)
-        yield from self._node.run(self._programs[key], self._check().words[:2] * 2)
-        self._passes_done += -(-count // self._depth)
+            self._programs[key] = self._program(step.count)
+        yield from self._node.run(self._programs[key], self._largest_change().words[:2] * 2)
+        self.levels.memory.count_passes(-(-step.count // self._depth))
+        self._halos_are_loaded = False
         buffer_of(self._change).invalidate()
-        return int(self._change[0])
+        return Maxima(float(self._change.view(np.float32)[0]))
 
-    def read(self) -> np.ndarray:
-        cells = self._cells[self._passes_done % 2]
-        buffer_of(cells).invalidate()
-        return cells[self._top : self._rows - self._bottom, : self._columns, 0][self._turn, self._turn].copy()
+    def read_own_rows(self) -> np.ndarray:
+        rows = self.levels.read_own_rows()
+        return rows[::-1, ::-1] if self._is_turned else rows
 
     def _program(self, count: int) -> Program:
-        program, index = Program(), self._passes_done
-        last = index + (count - 1) // self._depth
-        if index == 0 < last:  # the very first pass differs from those that follow
+        program, index, last = Program(), 0, (count - 1) // self._depth
+        if self._halos_are_loaded and last:  # the very first pass differs from those that follow
             self._add_pass(program, index, self._depth)
             index += 1
         if pairs := (last - index) // 2:
@@ -79,39 +75,46 @@ class PipedSlab:
                 self._add_pass(program, index + 1, self._depth)
         if (last - index) % 2:
             self._add_pass(program, last - 1, self._depth)
-        self._add_pass(program, last, (count - 1) % self._depth + 1, measured=True)
-        return program.add(network=self._check(), target=self._change)
+        self._add_pass(program, last, count - last * self._depth, measured=True)
+        return program.add(network=self._largest_change(), target=self._change)
 
     def _add_pass(self, program: Program, index: int, sweeps: int, measured: bool = False) -> None:
-        """The host has loaded the halos of pass 0. In each later one they are spliced in from the pipes."""
-        source, target = self._cells[index % 2], self._cells[1 - index % 2]
-        own_rows = slice(self._top, self._rows - self._bottom)
+        """`index` counts from the program's first pass."""
+        source, target = self.levels.memory.finest(index), self.levels.memory.finest(index + 1)
+        own = self._own_rows
+        is_very_first = self._halos_are_loaded and index == 0
+        sends_ahead = self._in_strips and own.stop < self._rows
         for number, strip in enumerate(self._strips, 1):
-            is_last = number == len(self._strips)
-            if self._in_strips and self._bottom and (index or is_last):
-                following = self._strips[0 if is_last else number]
-                rows = (target if is_last else source)[own_rows][-self._depth :, padded(following.held)]
-                job = self._halo_job(following, self._depth, self._depth, only_sends=1)
-                program.add(network=job, source=rows, cycles=CYCLES_PER_BEAT * rows.size // 4)
+            if sends_ahead and number == len(self._strips):
+                self._send_last_rows(program, target, self._strips[0])
+            elif sends_ahead and not is_very_first:
+                self._send_last_rows(program, source, self._strips[number])
             left, right = strip.halos
-            halos = {
-                "halo_top": self._top,
-                "halo_bottom": self._bottom,
-                "halo_left": left,
-                "halo_right": right,
-            }
-            opens = index == 0 and number == 1
+            job = JACOBI.job(
+                rows=self._rows,
+                columns=len(strip.held),
+                sweeps=sweeps,
+                halo_top=own.start,
+                halo_bottom=self._rows - own.stop,
+                halo_left=left,
+                halo_right=right,
+            )
+            flags = {"opens": is_very_first and number == 1, "splices": not is_very_first}
             program.add(
-                JACOBI.job(rows=self._rows, columns=len(strip.held), sweeps=sweeps, **halos),
-                network=self._halo_job(
-                    strip, self._rows, len(source[own_rows]), opens=opens, splices=index > 0
-                ),
+                job,
+                network=self._halo_job(strip, self._rows, own.stop - own.start, **flags),
                 source=source[:, padded(strip.held)],
-                target=target[own_rows, padded(strip.owned)],
+                target=target[own, padded(strip.owned)],
                 cycles=slowest_pass_cycles(self._node.backend.engines, self._rows, len(strip.held)),
                 work=sweeps * self._rows * len(strip.owned),
                 measured=measured,
             )
+
+    def _send_last_rows(self, program: Program, cells: np.ndarray, strip: Span) -> None:
+        """To the next rank, which needs them as soon as it starts on this strip."""
+        rows = cells[self._own_rows][-self._depth :, padded(strip.held)]
+        job = self._halo_job(strip, self._depth, self._depth, only_sends=1)
+        program.add(network=job, source=rows, cycles=CYCLES_PER_BEAT * rows.size // 4)
 
     def _halo_job(self, strip: Span, rows_in: int, rows_out: int, **flags: int) -> Job:
         row_beats = padded_columns(len(strip.held)) // JACOBI_LANES
@@ -119,7 +122,7 @@ class PipedSlab:
             session=self._session,
             halo_beats=self._depth * row_beats,
             neighbours=self._neighbours,
-            turned=self._turned,
+            turned=self._is_turned,
             odd_columns=self._columns % 2,
             strips=self._in_strips,
             in_beats=rows_in * row_beats,
@@ -127,7 +130,16 @@ class PipedSlab:
             **flags,
         )
 
-    def _check(self) -> Job:
+    def _largest_change(self) -> Job:
         """An allreduce of the measured jobs' change. As bits, NaN is the largest."""
         fields = job_fields(MAXIMUM, MAXIMUM.dtype.itemsize, 0, self._node.rank, self._node.size)
         return NET_COLLECTIVE.job(**fields | {"gives_result": 1, "in_beats": 0})
+
+
+def _turned(fill: Fill, height: int) -> Fill:
+    """The same field, turned half round."""
+
+    def fill_turned(rows: slice, out: np.ndarray) -> None:
+        fill(slice(height - rows.stop, height - rows.start), out[::-1, ::-1])
+
+    return fill_turned

@@ -1,8 +1,7 @@
-"""A slab of a multigrid hierarchy whose rows cross the links as steps of its board's own program."""
+"""A slab's swaps of rows as jobs for the network block, in the program that also holds its other steps."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,90 +10,72 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...hardware.jobs.network import NET_CHUNK_WORDS, NET_COLLECTIVE, NET_WORD_BYTES, Collective
 from ..fpga.poisson.levels import FpgaLevels
-from ..poisson.levels import Field, Step
+from ..fpga.poisson.multigrid_jobs import Jobs
+from ..poisson.levels import Maxima
+from ..poisson.swaps import Exchange, Gather, SlabStep
 from .calls import Call
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, MAX_PACKET_BYTES, job_fields
 from .steps import Steps
 
 _CHUNK_CELLS = NET_CHUNK_WORDS * NET_WORD_BYTES // 4
-_PIECE_CELLS = MAX_PACKET_BYTES // 8 // _CHUNK_CELLS * _CHUNK_CELLS
+_PIECE_CELLS = MAX_PACKET_BYTES // 8 // _CHUNK_CELLS * _CHUNK_CELLS  # of each block, in one job
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """Swaps `depth` rows at each end of a slab's `own` for the neighbours', where it has `halos`."""
-
-    level: int
-    field: Field
-    depth: int
-    own: range
-    halos: tuple[int, int]
-
-
-@dataclass(frozen=True)
-class Gather:
-    """Gives every board the whole of a level's `g`, of which each rank has some `rows`."""
-
-    level: int
-    rows: tuple[range, ...]
-    rank: int
-
-
-def run_linked(
-    node: Node, levels: FpgaLevels, steps: Sequence[Step | Exchange | Gather]
-) -> Steps[tuple[float, float]]:
+def run_linked(node: Node, levels: FpgaLevels, steps: Sequence[SlabStep]) -> Steps[Maxima]:
     """As `Levels.run`. Every rank of the ring has a slab."""
 
-    def jobs(step: Step | Exchange | Gather) -> Iterator[dict[str, Any]]:
+    def jobs_of(step: SlabStep) -> Jobs:
         if isinstance(step, Exchange):
             return _exchange(node, levels, step)
-        return _gather(node, levels, step) if isinstance(step, Gather) else levels.jobs(step)
+        if isinstance(step, Gather):
+            return _gather(node, levels, step)
+        return levels.jobs(step)
 
-    results = []
-    for program in levels.programs(steps, jobs):
+    maxima = []
+    for program in levels.programs(steps, jobs_of):
         yield from node.run(program)
-        results.append(levels.results())
-    return levels.finish(steps, results)
+        maxima.append(levels.maxima())
+    return levels.finish(steps[-1], maxima)
 
 
-def _exchange(node: Node, levels: FpgaLevels, step: Exchange) -> Iterator[dict[str, Any]]:
+def _exchange(node: Node, levels: FpgaLevels, step: Exchange) -> Jobs:
     """The ring is closed, so the first and last slabs also get rows that they have no use for."""
-    (cells, unused), (start, stop) = (
-        levels.rows_and_unused(step.level, step.field),
-        (step.own.start, step.own.stop),
-    )
-    sent = cells[start:], cells[stop - step.depth :]
-    received = (
-        cells[start - step.depth :] if step.halos[0] else unused,
-        cells[stop:] if step.halos[1] else unused,
-    )
-    # The engine takes a chunk of each block in turn. A view holds only whole chunks, or the last one.
+    cells = levels.memory.field(step.level, step.field)
+    unused = levels.memory.unused_rows(step.level, step.field)
+    own, (has_above, has_below) = step.rows.own, step.rows.halos
+    sent_up, sent_down = cells[own.start :], cells[own.stop - step.depth :]
+    from_above = cells[own.start - step.depth :] if has_above else unused
+    from_below = cells[own.stop :] if has_below else unused
     count = step.depth * cells.shape[1]
+    # A job's cells are whole chunks, or else only the short chunk at the end.
     edges = sorted({*range(0, count, _PIECE_CELLS), count - count % _CHUNK_CELLS, count})
-    for first, end in pairwise(edges):
-        shape = math.ceil((end - first) / _CHUNK_CELLS), 2, min(end - first, _CHUNK_CELLS)
-        source, target = (
-            as_strided(up.ravel()[first:], shape, (4 * _CHUNK_CELLS, down.ctypes.data - up.ctypes.data, 4))
-            for up, down in (sent, received)
-        )
-        yield _job(node, Collective.EXCHANGE, 0, end - first) | {"source": source, "target": target}
+    for first, stop in pairwise(edges):
+        yield _job(node, Collective.EXCHANGE, 0, stop - first) | {
+            "source": _in_turns(sent_up, sent_down, first, stop),
+            "target": _in_turns(from_above, from_below, first, stop),
+        }
 
 
-def _gather(node: Node, levels: FpgaLevels, step: Gather) -> Iterator[dict[str, Any]]:
+def _in_turns(one: np.ndarray, other: np.ndarray, first: int, stop: int) -> np.ndarray:
+    """Some cells of two blocks in one buffer, a chunk of each in turn, as the network block takes them."""
+    shape = math.ceil((stop - first) / _CHUNK_CELLS), 2, min(stop - first, _CHUNK_CELLS)
+    strides = 4 * _CHUNK_CELLS, other.ctypes.data - one.ctypes.data, 4
+    return as_strided(one.ravel()[first:], shape, strides)
+
+
+def _gather(node: Node, levels: FpgaLevels, step: Gather) -> Jobs:
     """As broadcasts, which need no reordering and may differ in length."""
-    cells, _ = levels.rows_and_unused(step.level, "g")
+    cells = levels.memory.field(step.level, "g")
     for root, rows in enumerate(step.rows):
         block = cells[rows.start : rows.stop].ravel()
+        direction = "source" if root == step.rank else "target"
         for first in range(0, len(block), _PIECE_CELLS):
             piece = block[first : first + _PIECE_CELLS]
-            yield _job(node, Collective.BCAST, root, len(piece)) | {
-                "source" if root == step.rank else "target": piece
-            }
+            yield _job(node, Collective.BCAST, root, len(piece)) | {direction: piece}
 
 
 def _job(node: Node, kind: Collective, root: int, cells: int) -> dict[str, Any]:
-    fields = job_fields(
-        Call(kind, cells, np.dtype(np.float32), root=root), 4 * cells, 0, node.rank, node.size
-    )
+    call = Call(kind, cells, np.dtype(np.float32), root=root)
+    fields = job_fields(call, 4 * cells, 0, node.rank, node.size)
     return {"network": NET_COLLECTIVE.job(**fields), "cycles": CYCLES_PER_BEAT * cells // 2}

@@ -3,7 +3,6 @@
 import math
 import os
 import weakref
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -22,7 +21,7 @@ from .family import Family, contiguous
 from .gpu_matmul import GpuFamily
 from .gpu_tilings import gpu_families
 from .poisson.engine import OpenCLEngine
-from .runtime import FLAGS, Runtime, page_aligned
+from .runtime import Runtime
 
 FAMILY_VARIABLE = "PYNQ_MMUL_OPENCL_KERNEL"
 MAX_CPU_STACKED_BYTES = 1 << 21
@@ -98,15 +97,9 @@ class OpenCLBackend(Backend):
         return self._poisson
 
     def allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """Page-aligned where the device shares the host's memory, and otherwise pinned for its DMA."""
-        runtime, size = self.runtime, math.prod(shape) * dtype.itemsize
-        if runtime.shares_memory or not 0 < size <= runtime.buffer_bytes:
-            array: np.ndarray = np.ndarray(shape, dtype, page_aligned(size))
-        else:
-            with runtime.guarded():
-                pinned = cl.Buffer(runtime.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
-                access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-                array, _ = cl.enqueue_map_buffer(runtime.queue, pinned, access, 0, shape, dtype)
+        with self.runtime.guarded():
+            memory = self.runtime.host_memory(math.prod(shape) * dtype.itemsize)
+        array: np.ndarray = np.ndarray(shape, dtype, memory)
         array[...] = 0
         return array
 

@@ -72,6 +72,7 @@ class Runtime:
         self.waiting = Stopwatch()  # times each call that blocks until the device is done
         self.meter = Meter()
         self._scratch: dict[str, Scratch] = {}
+        self._staging = np.empty(0, np.uint8)
         self._launches: list[cl.Event] = []
         self._transfers: list[cl.Event] = []
         self._borrowed: list[cl.Buffer] = []
@@ -138,6 +139,20 @@ class Runtime:
         if held is None or held.size < size:
             held = self._scratch[role] = Scratch(self.new_buffer(size), size)
         return held.buffer
+
+    def host_memory(self, size: int) -> np.ndarray:
+        """Bytes that are not yet set: page-aligned if the device shares them, or else pinned for its DMA."""
+        if self.shares_memory or not 0 < size <= self.buffer_bytes:
+            return page_aligned(size)
+        pinned = cl.Buffer(self.context, FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR, size)
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self.queue, pinned, access, 0, (size,), np.dtype(np.uint8))[0]
+
+    def staging(self, size: int) -> np.ndarray:
+        """`host_memory` that every caller shares, since pinning takes longer than a transfer."""
+        if len(self._staging) < size:
+            self._staging = self.host_memory(1 << (size - 1).bit_length())
+        return self._staging[:size]
 
     def run_in_place(
         self, kernel: cl.Kernel, items: int, arguments: Sequence[Any], out: np.ndarray | None = None
@@ -214,6 +229,7 @@ class Runtime:
 
     def close(self) -> None:
         self._scratch.clear()
+        self._staging = np.empty(0, np.uint8)
 
     def _set_in_place(self, kernel: cl.Kernel, arguments: Sequence[Any]) -> dict[int, cl.Buffer]:
         """Sets a kernel's arguments. Returns the buffer of each array that needed one, by the array's id."""

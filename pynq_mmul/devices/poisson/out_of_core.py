@@ -1,120 +1,143 @@
-"""Grids that are too large for their device. They stay on the host, and visit it in overlapping bands."""
+"""A grid that is too large for its device. It stays on the host, and each step sends it through in bands."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..host import as_slices
-from .levels import HALO, Correct, Grid, Level, Levels, Restrict, coarser, some_rows
-from .numpy_levels import HostLevels
+from .host_levels import HostLevels
+from .levels import (
+    ALL_ROWS,
+    HALO,
+    Correct,
+    Fill,
+    Hierarchy,
+    Level,
+    Levels,
+    Maxima,
+    Method,
+    Restrict,
+    Source,
+    Sweep,
+    coarser,
+    copying,
+    some_rows,
+    uniform_level,
+)
+from .spans import Span, as_slice, within
 
-SWEEPS_PER_VISIT = 32
-_ALL = slice(None)
+MAX_SWEEPS_PER_BAND = 32
+MIN_BAND_ROWS = {Method.SWEEPS: 3, Method.MULTIGRID: 2 * HALO + 2}
 
-
-class VisitingGrid(Grid):
-    """`band_rows` rows of the shorter side fit the device. Transposing does not change a sweep's bits."""
-
-    def __init__(
-        self, open_band: Callable[..., Grid], u: np.ndarray, g: np.ndarray | None, band_rows: int
-    ) -> None:
-        _require_rows(3, band_rows, min(u.shape))
-        self._open_band, self._band_rows = open_band, band_rows
-        self._turn = np.transpose if len(u) < u.shape[1] else np.asarray
-        self._u, self._next, self._g = (
-            self._turn(u),
-            self._turn(u.copy()),
-            None if g is None else self._turn(g),
-        )
-
-    def sweep(self, count: int) -> float:
-        longest = max(1, min(SWEEPS_PER_VISIT, self._band_rows // 4))
-        for left in range(count - 1, 0, -longest):
-            self._visit(min(left, longest))
-        return self._visit(1)  # alone, since the overlap of a longer visit spoils the change
-
-    def read(self) -> np.ndarray:
-        return self._turn(self._u).copy()
-
-    def _visit(self, sweeps: int) -> float:
-        changes = []
-        for band in as_slices(len(self._u) - 2, self._band_rows - 2 * sweeps):
-            top, bottom = band.start + 1, band.stop + 1
-            sent = slice(max(0, top - sweeps), bottom + sweeps)
-            g = None if self._g is None else self._g[sent].copy()
-            with closing(self._open_band(self._u[sent].copy(), g)) as grid:
-                changes.append(grid.sweep(sweeps))
-                self._next[top:bottom] = grid.read()[top - sent.start : bottom - sent.start]
-        self._u, self._next = self._next, self._u
-        return float(np.max(changes))
+OpenWhole = Callable[[Hierarchy, Fill, Fill], Levels]  # puts a hierarchy that fits on the device
 
 
-class VisitingLevels(HostLevels):
-    """Each step takes its level to the device in bands of at most `band_rows`."""
+def band_columns(hierarchy: Hierarchy) -> int:
+    """The width of a band. Transposing keeps a plain sweep's bits, so sweeps take the shorter side."""
+    return min(hierarchy.shape) if hierarchy.method is Method.SWEEPS else hierarchy.shape[1]
 
-    def __init__(
-        self,
-        levels: Sequence[Level],
-        u: np.ndarray,
-        g: np.ndarray,
-        counted: slice,
-        open_band: Callable[[Sequence[Level], np.ndarray, np.ndarray, slice], Levels],
-        band_rows: int,
-    ) -> None:
-        _require_rows(2 * HALO + 2, band_rows, u.shape[1])
-        super().__init__(levels, u, g, counted)
-        self._open_band, self._band_rows = open_band, band_rows
+
+@dataclass(frozen=True)
+class _Band:
+    """Some rows of one level, while they are on the device."""
+
+    on_device: Levels
+    level: int  # its number there
+    rows: Span
+
+
+class OutOfCoreLevels(HostLevels):
+    """The device can hold `band_rows` rows of `band_columns(hierarchy)` cells."""
+
+    def __init__(self, hierarchy: Hierarchy, u: Fill, g: Fill, open_whole: OpenWhole, band_rows: int) -> None:
+        needed = MIN_BAND_ROWS[hierarchy.method]
+        if band_rows < needed:
+            raise ValueError(
+                f"the device's memory cannot hold {needed} rows of {band_columns(hierarchy):,} cells"
+            )
+        super().__init__(hierarchy, u, g)
+        self._open_whole, self._band_rows = open_whole, band_rows
+
+    def sweep(self, u: np.ndarray, spare: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        g = np.broadcast_to(self.g[0], u.shape)
+        is_wide = band_columns(self.hierarchy) < u.shape[1]
+        longest = max(1, min(MAX_SWEEPS_PER_BAND, self._band_rows // 4))
+        passes = [part.stop - part.start for part in as_slices(count - 1, longest)]
+        for sweeps in [*passes, 1]:  # the last sweep goes alone, so that the host sees the grid before it
+            if is_wide:
+                self._sweep_in_bands(u.T, g.T, spare.T, sweeps)
+            else:
+                self._sweep_in_bands(u, g, spare, sweeps)
+            u, spare = spare, u
+        return u, spare
 
     def restrict(self, level: int, coarse: np.ndarray) -> None:
-        for band, at, own, top in self._bands(level, _ALL, has_next=True):
-            band.run([Restrict(at)])
-            start, stop = own.start // 2, -(-own.stop // 2)
-            coarse[start:stop] = band.read(at + 1, "g", slice(start - top // 2, stop - top // 2))
+        for band in self._bands(level, ALL_ROWS):
+            band.on_device.run([Restrict(band.level)])
+            own = range(band.rows.owned.start // 2, -(-band.rows.owned.stop // 2))
+            held = _under(band.rows.held)
+            coarse[as_slice(own)] = band.on_device.read(band.level + 1, "g", within(held, own))
 
-    def correct(self, level: int, sweeps: int, coarse: np.ndarray | None) -> tuple[float, float]:
-        u, results = self.u[level].copy(), []
-        for band, at, own, top in self._bands(
-            level, _ALL if level else self.counted, has_next=coarse is not None
-        ):
+    def correct(self, level: int, sweeps: int, coarse: np.ndarray | None) -> Maxima:
+        new_u, maxima = self.u[level].copy(), []
+        for band in self._bands(level, ALL_ROWS if level else self.hierarchy.own_rows):
             if coarse is not None:
-                rows = coarser(min(own.stop + HALO, len(u)) - top)
-                band.write(at + 1, "u", _ALL, coarse[top // 2 :][:rows])
-            results.append(band.run([Correct(at, sweeps)]))
-            u[own] = band.read(at, "u", slice(own.start - top, own.stop - top))
-        self.u[level] = u
-        return tuple(np.max(results, axis=0).tolist())
+                band.on_device.write(band.level + 1, "u", ALL_ROWS, coarse[as_slice(_under(band.rows.held))])
+            maxima.append(band.on_device.run([Correct(band.level, sweeps)]))
+            new_u[as_slice(band.rows.owned)] = band.on_device.read(band.level, "u", band.rows.own)
+        self.u[level] = new_u
+        return Maxima(*np.max(maxima, axis=0).tolist())
 
-    def _bands(self, level: int, wanted: slice, has_next: bool) -> Iterator[tuple[Levels, int, slice, int]]:
-        """Each band on the device, its number there, its own rows, and the first row that it holds."""
-        whole, (rows, columns) = self.levels[level], self.levels[level].shape
+    def _sweep_in_bands(self, u: np.ndarray, g: np.ndarray, out: np.ndarray, sweeps: int) -> None:
+        rows, columns = u.shape
+        for part in as_slices(rows - 2, self._band_rows - 2 * sweeps):
+            band = Span.around(range(part.start + 1, part.stop + 1), sweeps, rows)
+            hierarchy = Hierarchy.for_sweeps((len(band.held), columns), self.hierarchy.source, band.own)
+            held = as_slice(band.held)
+            with closing(self._open_whole(hierarchy, copying(u[held]), copying(g[held]))) as on_device:
+                on_device.run([Sweep(sweeps)])
+                out[as_slice(band.owned)] = on_device.read_own_rows()
+
+    def _bands(self, level: int, wanted: slice) -> Iterator[_Band]:
+        """Puts each band of a level on the device in turn. Bands start on even rows, to keep the colours."""
+        rows = self.levels[level].shape[0]
         first, stop, _ = wanted.indices(rows)
         height = (self._band_rows - 2 * HALO) // 2 * 2
         for start in range(first // 2 * 2, stop, height):
-            own = slice(max(start, first), min(start + height, stop))
-            held = range(max(start - HALO, 0), min(own.stop + HALO, rows))
-            weights, shares = (some_rows(array, rows, held) for array in (whole.weights, whole.shares))
-            levels = [Level((len(held), columns), weights, shares)]
-            levels += [_unused_level(coarser(len(held)), coarser(columns))] * has_next
-            u, g = self.u[level][held.start : held.stop], some_rows(self.g[level], rows, held)
-            counted = slice(own.start - held.start, own.stop - held.start)
-            if level:  # a device's first level is always a finest one
-                u, unused_g = np.zeros((2, 3, 3), np.float32)
-                band = self._open_band([_unused_level(3, 3), *levels], u, unused_g, counted)
-            else:
-                band = self._open_band(levels, u.copy(), g.copy(), counted)
-            with closing(band):
-                if level:
-                    band.write(1, "g", _ALL, g)
-                yield band, min(level, 1), own, held.start
+            owned = range(max(start, first), min(start + height, stop))
+            span = Span.around(owned, HALO, rows, alignment=2)
+            with closing(self._open_band(level, span)) as on_device:
+                yield _Band(on_device, min(level, 1), span)
+
+    def _open_band(self, level: int, span: Span) -> Levels:
+        levels = self._levels_of_band(level, span.held)
+        g = some_rows(self.g[level], self.levels[level].shape[0], span.held)
+        if level == 0:
+            hierarchy = Hierarchy(Method.MULTIGRID, levels, self.hierarchy.source, span.own)
+            return self._open_whole(hierarchy, copying(self.u[0][as_slice(span.held)]), copying(g))
+        # A device treats its level 0 as the user's grid, so a coarse band lies under a tiny one of zeros.
+        zeros = np.zeros((3, 3), np.float32)
+        hierarchy = Hierarchy(Method.MULTIGRID, [uniform_level((3, 3)), *levels], Source.ZERO, slice(0, 3))
+        on_device = self._open_whole(hierarchy, copying(zeros), copying(zeros))
+        on_device.write(1, "g", ALL_ROWS, g)
+        return on_device
+
+    def _levels_of_band(self, level: int, held: range) -> list[Level]:
+        """The band itself, and room for the part of the next level that lies under it."""
+        whole = self.levels[level]
+        rows, columns = whole.shape
+        band = Level(
+            (len(held), columns),
+            some_rows(whole.relaxation_weights, rows, held),
+            some_rows(whole.restriction_weights, rows, held),
+        )
+        if level + 1 == len(self.levels):
+            return [band]
+        return [band, uniform_level((coarser(len(held)), coarser(columns)))]
 
 
-def _require_rows(needed: int, band_rows: int, columns: int) -> None:
-    if band_rows < needed:
-        raise ValueError(f"the device's memory cannot hold {needed} rows of {columns:,} cells")
-
-
-def _unused_level(rows: int, columns: int) -> Level:
-    """One that no step runs on."""
-    ones = np.ones((1, columns), np.float32)
-    return Level((rows, columns), ones, ones)
+def _under(rows: range) -> range:
+    """The next level's rows under these, which start on an even one."""
+    return range(rows.start // 2, rows.start // 2 + coarser(len(rows)))

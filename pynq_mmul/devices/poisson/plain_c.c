@@ -39,17 +39,6 @@ double jacobi(float *u, const float *g, float *other, size_t rows, size_t column
     return now() - started;
 }
 
-float largest_change(const float *before, const float *after, size_t cells)
-{
-    float largest = 0.0f;
-    for (size_t at = 0; at < cells; at++) {
-        float change = fabsf(add(after[at], -before[at]));
-        if (change > largest || isnan(change))
-            largest = change;
-    }
-    return largest;
-}
-
 /* Multigrid's two steps, as numpy_levels.py defines them. `u` is null on a coarse level, and `r` and `e` start
    as zeros. */
 
@@ -59,6 +48,7 @@ static float cell_of(const float *values, size_t count, size_t rows, size_t colu
     return values[(row + count > rows ? row + count - rows : 0) * columns + column];
 }
 
+/* Small values give +0, so that no product is subnormal. */
 static float weigh(float value, float weight)
 {
     return fabsf(value) < 0x1p-88f ? 0.0f : value * weight;
@@ -80,19 +70,20 @@ static void residuals(const float *u, const float *g, float *r, size_t g_rows, s
         }
 }
 
+/* The (1, 2, 1) sum along a row. */
 static float across(const float *r)
 {
     return (r[-1] + r[1]) + (r[0] + r[0]);
 }
 
-double restrict_residual(const float *u, const float *g, const float *shares, float *r, float *coarse,
-                         size_t g_rows, size_t share_rows, size_t rows, size_t columns)
+double restrict_residual(const float *u, const float *g, const float *weights, float *r, float *coarse,
+                         size_t g_rows, size_t weight_rows, size_t rows, size_t columns)
 {
     double started = now();
     residuals(u, g, r, g_rows, rows, columns);
     for (size_t row = 0, at = 0; row < rows; row++)
         for (size_t column = 0; column < columns; column++, at++)
-            r[at] = weigh(r[at], cell_of(shares, share_rows, rows, columns, row, column));
+            r[at] = weigh(r[at], cell_of(weights, weight_rows, rows, columns, row, column));
     for (size_t row = 1; row < rows / 2; row++)
         for (size_t column = 1; column < columns / 2; column++) {
             const float *centre = r + 2 * row * columns + 2 * column;
@@ -103,13 +94,14 @@ double restrict_residual(const float *u, const float *g, const float *shares, fl
     return now() - started;
 }
 
+/* A black cell's value, from the coarse cell under it or from the four around it. */
 static float interpolate(const float *coarse, size_t row, size_t column, size_t pitch)
 {
     const float *at = coarse + row / 2 * pitch + column / 2;
     return row % 2 ? weigh((at[0] + at[pitch]) + (at[1] + at[pitch + 1]), 0.25f) : *at;
 }
 
-/* `coarse` is null on the last level. */
+/* Half-sweep 0 interpolates. `coarse` is null on the last level, which starts from zero. */
 double find_correction(const float *u, const float *g, const float *weights, float *r, const float *coarse,
                        float *e, size_t g_rows, size_t weight_rows, size_t rows, size_t columns, size_t sweeps)
 {

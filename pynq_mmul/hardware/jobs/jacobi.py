@@ -47,8 +47,8 @@ MULTIGRID = JobFormat(
     words=(
         *_GRID,
         {
-            "factor": 16,  # every cell's weight or share, as bfloat16
-            "coarse": 1,  # u is zero, and `in_stream` holds each cell's own share and then its weight instead
+            "factor": 16,  # every cell's relaxation or restriction weight, as bfloat16
+            "coarse": 1,  # u is zero, and `in_stream` holds each cell's own two weights instead
             "restricts": 1,  # the output is the inner rows of the next level's g; `sweeps` must be 1
             "start": 2,
             "black_first": 1,  # never with Start.COARSER, which gives only the black cells

@@ -13,9 +13,8 @@ from ...devices.poisson.conductor import Scaled
 from ...devices.poisson.levels import PoissonEngine
 from ...support.convergence import Stop
 from ...support.progress import Progress
-from ..request import Request
+from ..request import DEFAULT_TOLERANCE, Request
 from ..solution import GridSolution
-from ..solver import DEFAULT_TOLERANCE
 from .coarsening import make_smoothers
 from .estimate import ROUNDING, Noise, measure_sensitivity, round_sources
 from .geometry import Geometry, check_field

@@ -17,6 +17,7 @@ from pynq_mmul.operations.problems import hot_edge, obstacle
 from pynq_mmul.sim.faults import Fault
 from tests.devices.checks import (
     check_multigrid,
+    check_slab,
     check_sweeps,
     ordinary_field,
     underflowing_field,
@@ -44,6 +45,11 @@ def test_sweeps_hold_fixed_cells(board, rng):
         check_sweeps(
             board, ordinary_field(rng, shape), with_fixed_cells(rng, ordinary_field(rng, shape)), [1, 5]
         )
+
+
+def test_a_slab_of_plain_sweeps(board, rng):
+    for shape, halo in ((9, 5), 3), ((20, 70), 8):
+        check_slab(board, rng, shape, halo)
 
 
 def test_multigrid_gives_numpys_bits(board, rng):
@@ -170,7 +176,7 @@ def test_a_whole_solve_is_within_its_cycles(host):
     with pm.open("rtl", "kv260") as device:
         device.jacobi(hot_edge(128, 1024).u, iterations=4, tol=0)
         cycles_per_sweep = 8 * device.last_run.cycles / 4
-    for problem, limit in (hot_edge(1024, 1024), 12e6), (obstacle(1024, 1024), 40e6):
+    for problem, limit in (hot_edge(1024, 1024), 9e6), (obstacle(1024, 1024), 17e6):
         assert host.jacobi(problem.u, fixed=problem.fixed).iterations * cycles_per_sweep <= limit
 
 

@@ -7,7 +7,7 @@ import pytest
 from pynq_mmul import selftest
 from pynq_mmul.cli.main import main
 from pynq_mmul.device_table import open_device
-from pynq_mmul.devices.fpga.poisson.grid import FpgaGrid
+from pynq_mmul.devices.fpga.poisson.levels import FpgaLevels
 from pynq_mmul.hardware import design
 from pynq_mmul.sim.board import SimulatedKria
 from pynq_mmul.sim.faults import Fault
@@ -52,17 +52,21 @@ def test_a_report_is_written_when_the_device_does_not_open(board):
 
 
 def test_one_wrong_bit_fails_its_engine_alone(capsys, monkeypatch):
-    read = FpgaGrid.read
+    read = FpgaLevels.read_own_rows
 
     def read_wrongly(grid):
         u = read(grid)
         u.view(np.uint32)[3, 4] ^= 1
         return u
 
-    monkeypatch.setattr(FpgaGrid, "read", read_wrongly)
+    monkeypatch.setattr(FpgaLevels, "read_own_rows", read_wrongly)
     assert main(["selftest", "--device", "hls", "--config", "small"]) == 1
     report = capsys.readouterr().out
-    assert [line.split()[1] for line in report.splitlines() if "FAILED" in line] == ["Jacobi", "Jacobi"]
+    assert [line.split()[1] for line in report.splitlines() if "FAILED" in line] == [
+        "Jacobi",
+        "Jacobi",
+        "multigrid",
+    ]
     assert "1 of 3,360 values differ from NumPy's; at (3, 4)" in report
 
 

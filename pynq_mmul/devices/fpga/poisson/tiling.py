@@ -1,25 +1,15 @@
 """Cuts a grid into overlapping strips that fit the Jacobi engine's line buffers."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
+from ....hardware.config import Engines
 from ....hardware.jobs.jacobi import JACOBI_LANES, padded_columns
+from ...poisson.spans import Span
 
-
-@dataclass(frozen=True)
-class Span:
-    """A strip's columns or a slab's rows: the cells that it owns, and those with its halo."""
-
-    owned: range
-    held: range
-
-    @property
-    def halos(self) -> tuple[int, int]:
-        return self.owned.start - self.held.start, self.held.stop - self.owned.stop
-
-    def local(self, cells: range) -> slice:
-        """Where it holds these cells of the grid."""
-        return slice(cells.start - self.held.start, cells.stop - self.held.start)
+# Upper bounds on what either form of the engine takes, from which the time to wait for a pass follows.
+SLOWEST_ROW_CYCLES = 16
+SLOWEST_STAGE_CYCLES = 64
+MULTIGRID_STAGES = 4  # the parts around the chain delay a row as much as this many stages do
 
 
 def plan_strips(
@@ -37,12 +27,16 @@ def plan_strips(
     shared = padded_columns(columns, step) - 2 * halo  # the end strips have one halo, and own more
     count = max(-(-shared // (width - 2 * halo)), min_strips)
     edges = [0, *(halo + shared // step * index // count * step for index in range(1, count)), columns]
-    return [
-        Span(range(start, stop), range(max(start - halo, 0), min(stop + halo, columns)))
-        for start, stop in pairwise(edges)
-    ]
+    return [Span.around(range(start, stop), halo, columns) for start, stop in pairwise(edges)]
 
 
 def padded(columns: range, step: int = JACOBI_LANES) -> slice:
     """A strip's columns in a row that is padded to a multiple of `step`."""
     return slice(columns.start, padded_columns(columns.stop, step))
+
+
+def slowest_pass_cycles(engines: Engines, rows: int, columns: int) -> int:
+    """The most that one pass over a strip can take."""
+    row_cycles = max(padded_columns(columns) // JACOBI_LANES, SLOWEST_ROW_CYCLES)
+    stages = engines.jacobi_stages + MULTIGRID_STAGES
+    return (rows + stages) * row_cycles + stages * SLOWEST_STAGE_CYCLES

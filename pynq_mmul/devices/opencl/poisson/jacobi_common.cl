@@ -9,9 +9,12 @@ typedef JOIN(int, LANES) Mask;
 #define as_cells JOIN(as_float, LANES)
 #define as_bits JOIN(as_uint, LANES)
 
+/* `change` is raised to the bits of the last sweep's largest change in the measured rows, of which there may be none. */
 #define SWEEP_ARGUMENTS                                                                                      \
     global const Cells *restrict u, global const Cells *restrict g, global Cells *restrict next,            \
-    global uint *change, int rows, int columns, int pitch, int band_rows, int sweeps, int measure
+    global uint *change, int rows, int columns, int pitch, int band_rows, int sweeps,                           \
+    int first_measured, int stop_measured
+#define IS_MEASURED(row) ((row) >= first_measured && (row) < stop_measured)
 
 #if defined(HARDWARE_FLUSHES) && defined(PTX)
 /* These GPUs round before they flush, which could lift a quarter to the smallest normal number. Every
@@ -45,7 +48,7 @@ INLINE Cells updated(Cells old, Cells north_west, Cells south_east, Cells source
 {
     Cells cells = quarter(add(north_west, south_east) + source);
 #ifdef HAS_FIXED
-    cells = select(cells, old, isnan(source));
+    cells = source != source ? old : cells;
 #endif
     return cells;
 }

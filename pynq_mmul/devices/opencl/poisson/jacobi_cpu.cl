@@ -68,8 +68,10 @@ kernel GROUP_OF(1) void sweep(SWEEP_ARGUMENTS, global Cells *scratch, int strip_
     int vectors = (columns + LANES - 1) / LANES, halo = (sweeps + LANES - 1) / LANES;
     int strips = (vectors + strip_vectors - 1) / strip_vectors, bands = (rows - 2 + band_rows - 1) / band_rows;
     int line = strip_vectors + 2 * STAGES / LANES + 1;
+    /* A work-item's scratch holds the block, a copy of it before the last sweep, and each sweep's two lines. */
     global Cells *block = scratch + get_global_id(0) * line * 2 * (BLOCK + STAGES);
     global Cells *old = block + line * BLOCK, *lines = old + line * BLOCK;
+    bool measure = first_measured < stop_measured;
     Bits largest = 0;
     ulong mode_before = swap_float_mode(~0ul, FLUSH_TO_ZERO);
 
@@ -94,7 +96,7 @@ kernel GROUP_OF(1) void sweep(SWEEP_ARGUMENTS, global Cells *scratch, int strip_
                             old[v * BLOCK + r] = r ? block[v * BLOCK + r - 1] : kept[2 * v];
                 global const Cells *sources[BLOCK];
                 UNROLL for (int r = 0; r < BLOCK; r++)
-                    sources[r] = g + clamp(row - 1 + r, 0, rows - 1) * pitch + left;
+                    sources[r] = g + CLAMP(row - 1 + r, 0, rows - 1) * pitch + left;
                 sweep_block(block, kept, sources, width);
                 restore_boundary(block, u, row - 1, left, right, rows, columns, pitch);
             }
@@ -103,7 +105,7 @@ kernel GROUP_OF(1) void sweep(SWEEP_ARGUMENTS, global Cells *scratch, int strip_
                 for (int v = first; v < stop; v++) {
                     int at = (v - left) * BLOCK + r;
                     next[(row + r) * pitch + v] = block[at];
-                    if (measure)
+                    if (IS_MEASURED(row + r))
                         largest = larger_change(largest, block[at], old[at], fixed_cells(v, columns));
                 }
         }

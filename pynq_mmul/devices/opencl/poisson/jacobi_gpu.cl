@@ -56,12 +56,12 @@ kernel GROUP_OF(ITEMS) void sweep(SWEEP_ARGUMENTS)
         }
         if (owned && row - STAGES >= top) {
             next[(row - STAGES) * pitch + vector] = cells;
-            if (measure)
+            if (IS_MEASURED(row - STAGES))
                 largest = larger_change(largest, cells, old, fixed);
         }
     }
 
-    if (measure) {
+    if (first_measured < stop_measured) {
         atomic_max(&group_change, largest_of(largest));
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item == 0)

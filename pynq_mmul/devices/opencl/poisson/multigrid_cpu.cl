@@ -32,12 +32,20 @@ INLINE Cells west_of(Cells x, Cells beyond) { return (Cells)(beyond.s3, x.s012);
 INLINE Cells east_of(Cells x, Cells beyond) { return (Cells)(x.s123, beyond.s0); }
 #endif
 
-/* PoCL's own `prefetch` does nothing. */
-#if defined(__x86_64__) || defined(__aarch64__)
-#define PREFETCH(address) __builtin_prefetch((const void *)(ulong)(address))
+/* PoCL's own `prefetch` does nothing, and PoCL 1.6 has no pointer that `__builtin_prefetch` accepts. */
+#if defined(__x86_64__)
+#define PREFETCH(address) __asm__("prefetcht0 %0" : : "m"(*(address)))
+#elif defined(__aarch64__)
+#define PREFETCH(address) __asm__("prfm pldl1keep, [%0]" : : "r"(address))
 #else
 #define PREFETCH(address)
 #endif
+
+/* These stand for fabs, isnan and max, which PoCL on Arm leaves as calls. */
+#define BITS_OF_SIZE(x) (JOIN(as_uint, LANES)(x) & 0x7fffffffu)
+#define SIZE_OF(x) JOIN(as_float, LANES)(BITS_OF_SIZE(x))
+#define IS_NAN(x) ((x) != (x))
+#define MAX(x, y) ((x) > (y) ? (x) : (y))
 
 #define VECTOR_AT(address) (*(global UnalignedCells *)(address))
 
@@ -56,6 +64,7 @@ INLINE int next_task(global uint *counters, long tasks)
     return -1;
 }
 
+/* Into how many a step is best cut. */
 INLINE int wanted_tasks() { return get_global_size(0) == 1 ? 1 : TASKS_PER_ITEM * get_global_size(0); }
 
 /* Few vectors reach outside their array. They read zeros there. */
@@ -93,6 +102,7 @@ INLINE Pair split(Cells left, Cells right)
 
 INLINE Pair pair_at(global const float *cells) { return split(VECTOR_AT(cells), VECTOR_AT(cells + LANES)); }
 
+/* Of two vectors' worth of an inner row. Columns that are not inner ones count as fixed. */
 INLINE Pair residuals(Level level, int row, long column)
 {
     if (column > 0 && column + PAIR < level.columns)
@@ -112,11 +122,11 @@ INLINE Cells sums_across(Level level, int row, long column, Cells *odd)
 {
     if (row == level.rows - 1)
         return 0;
-    Pair r = residuals(level, row, column), shares = {level.factors[1], level.factors[1]};
+    Pair r = residuals(level, row, column), weights = {level.weights[1], level.weights[1]};
     if (!level.is_finest)
-        shares = pair_at(level.factors + factors_of(level, row) + column);
-    Cells before = *odd, even = WEIGH(r.even, shares.even);
-    *odd = WEIGH(r.odd, shares.odd);
+        weights = pair_at(level.weights + weights_of(level, row) + column);
+    Cells before = *odd, even = WEIGH(r.even, weights.even);
+    *odd = WEIGH(r.odd, weights.odd);
     return WEIGHTED_SUM(west_of(*odd, before), even, *odd);
 }
 
@@ -168,7 +178,7 @@ INLINE void take_row(Level level, int row, long left, int pairs, global Cells *k
         Pair r = residuals(level, row, left + v * PAIR);
         kept[RESIDUALS + v] = r.even, kept[RESIDUALS + LINE + v] = r.odd;
         if (!level.is_finest) {
-            Pair weights = pair_at(level.factors + factors_of(level, row) + left + v * PAIR);
+            Pair weights = pair_at(level.weights + weights_of(level, row) + left + v * PAIR);
             kept[WEIGHTS + v] = weights.even, kept[WEIGHTS + LINE + v] = weights.odd;
         }
         Cells e = level.has_next ? VECTOR_AT(under) : 0;
@@ -176,7 +186,7 @@ INLINE void take_row(Level level, int row, long left, int pairs, global Cells *k
             e = (e + VECTOR_AT(under + pitch)) + (VECTOR_AT(under + 1) + VECTOR_AT(under + pitch + 1));
             e = WEIGH(e, 0.25f);
         }
-        kept[parity * LINE + v] = isnan(parity ? r.odd : r.even) ? 0.0f : e;
+        kept[parity * LINE + v] = IS_NAN(parity ? r.odd : r.even) ? 0.0f : e;
     }
 }
 
@@ -198,7 +208,8 @@ INLINE void update_line(
     }
 }
 
-INLINE Bits larger_size(Bits largest, Cells x) { return max(largest, JOIN(as_uint, LANES)(x) & 0x7fffffffu); }
+/* Sizes are compared by their bits, which puts NaN on top. */
+INLINE Bits larger_size(Bits largest, Cells x) { return MAX(largest, BITS_OF_SIZE(x)); }
 
 /* Writes a finished row's columns from `first` to before `stop`. Its residuals' lines are free to work in. */
 INLINE void give_row(Level level, int row, int left, int first, int stop, global Cells *kept, Bits *largest)
@@ -214,18 +225,19 @@ INLINE void give_row(Level level, int row, int left, int first, int stop, global
     if (count < LANES) {
         for (int i = 0; i < count; i++) {
             out[i] = level.is_finest ? u[i] + e[i] : e[i];
-            largest[0] = larger_size(largest[0], e[i]), largest[1] = larger_size(largest[1], out[i]);
+            largest[CHANGE] = larger_size(largest[CHANGE], e[i]);
+            largest[SIZE] = larger_size(largest[SIZE], out[i]);
         }
         return;
     }
     /* Vectors are aligned with `out`, except the first and last, which overlap their neighbours. */
     for (long aligned = -((ulong)out / 4 % LANES); aligned < count; aligned += LANES) {
-        long at = clamp(aligned, 0l, count - LANES);
+        long at = CLAMP(aligned, 0l, count - LANES);
         Cells cells = VECTOR_AT(e + at);
         if (level.is_finest) {
-            largest[0] = larger_size(largest[0], cells);
+            largest[CHANGE] = larger_size(largest[CHANGE], cells);
             cells += VECTOR_AT(u + at);
-            largest[1] = larger_size(largest[1], cells);
+            largest[SIZE] = larger_size(largest[SIZE], cells);
         }
         VECTOR_AT(out + at) = cells;
     }
@@ -240,61 +252,89 @@ INLINE uint largest_lane(Bits bits)
     return largest;
 }
 
+/* The kept rows form a ring. */
 INLINE global Cells *row_before(global Cells *row, global Cells *kept)
 {
     return row == kept ? kept + (KEPT_ROWS - 1) * KEPT_ROW : row - KEPT_ROW;
 }
 
-INLINE void correct(
-    Level level, int sweeps, int first_counted, int stop_counted, global uint *counters, global Cells *kept,
-    Bits *largest)
+/* One task of a correction. It writes rows `top` to before `bottom`, and columns `first` to before `stop`.
+   With its halos it spans `pairs` pairs of vectors from column `left`. */
+typedef struct {
+    int top, bottom, first, stop, left, pairs;
+} Tile;
+
+/* Half-sweep n follows n rows behind the `row` that was just taken. Returns the row that has had them all. */
+INLINE global Cells *update_rows_above(Level level, Tile tile, int row, int half_sweeps, global Cells *kept)
 {
-    int rows = level.rows, columns = level.columns, lag = 2 * sweeps;
-    int strips = ceil_div(max(columns - 2 * HALO, 1), STRIP_PAIRS * PAIR - 2 * HALO);
-    int strip = 2 * ceil_div(columns - 2 * HALO, 2 * strips);
-    int items = get_global_size(0);
-    int bands = min(ceil_div(wanted_tasks(), strips * items) * items, ceil_div(rows, MIN_BAND_ROWS));
-    for (int task; (task = next_task(counters, strips * bands)) >= 0;) {
-        int top = (long)rows * (task / strips) / bands, bottom = (long)rows * (task / strips + 1) / bands;
-        int left = task % strips * strip, right = min(left + strip + 2 * HALO, columns);
-        int first = left ? left + HALO : 0, stop = task % strips < strips - 1 ? right - HALO : columns;
-        int pairs = ceil_div(right - left, PAIR);
-        for (int row = max(top - lag, 0); row < bottom + lag; row++) {
-            global Cells *south = kept + row % KEPT_ROWS * KEPT_ROW;
-            take_row(level, row, left, pairs, south);
-            global const float *coming[4] = {
-                level.g + (row + 1l) * level.g_pitch, level.out + (row - lag) * (long)columns,
-                (level.is_finest ? level.u : level.g) + (row + 2l) * columns,
-                level.under + (row / 2 + 2l) * (columns / 2 + 1) - left / 2};
-            for (int done = 1; done <= lag; done++) {
-                global Cells *own = row_before(south, kept), *north = row_before(own, kept);
-                global const float *ahead = coming[(done - 1) / 2] + left + (1 - done % 2) * pairs * LANES;
-                if (row - done >= max(top - lag + done, 1) && row - done < rows - 1) {
-                    if (row % 2)
-                        update_line(level.is_finest, 1, own, north, south, pairs, ahead);
-                    else
-                        update_line(level.is_finest, 0, own, north, south, pairs, ahead);
-                }
-                south = own;
-            }
-            if (row - lag >= top) {
-                Bits sizes[2] = {largest[0], largest[1]};
-                give_row(level, row - lag, left, first, stop, south, sizes);
-                if (row - lag >= first_counted && row - lag < stop_counted)
-                    largest[0] = sizes[0], largest[1] = sizes[1];
-            }
+    long columns = level.columns;
+    /* The rows that are read or written next. Two half-sweeps fetch half of one each. */
+    global const float *coming[MAX_SWEEPS] = {
+        level.g + (row + 1l) * level.g_pitch,
+        level.out + (row - half_sweeps) * columns,
+        (level.is_finest ? level.u : level.g) + (row + 2) * columns,
+        level.under + (row / 2 + 2) * (columns / 2 + 1) - tile.left / 2};
+    global Cells *south = kept + row % KEPT_ROWS * KEPT_ROW;
+    for (int n = 1; n <= half_sweeps; n++) {
+        global Cells *own = row_before(south, kept), *north = row_before(own, kept);
+        global const float *ahead = coming[(n - 1) / 2] + tile.left + (1 - n % 2) * tile.pairs * LANES;
+        bool is_needed = row - n >= MAX(tile.top - half_sweeps + n, 1) && row - n < level.rows - 1;
+        if (is_needed && row % 2) /* each parity gets code of its own */
+            update_line(level.is_finest, 1, own, north, south, tile.pairs, ahead);
+        else if (is_needed)
+            update_line(level.is_finest, 0, own, north, south, tile.pairs, ahead);
+        south = own;
+    }
+    return south;
+}
+
+INLINE void correct_tile(
+    Level level, Tile tile, int half_sweeps, int first_own, int stop_own, global Cells *kept, Bits *largest)
+{
+    for (int row = max(tile.top - half_sweeps, 0); row < tile.bottom + half_sweeps; row++) {
+        take_row(level, row, tile.left, tile.pairs, kept + row % KEPT_ROWS * KEPT_ROW);
+        global Cells *finished = update_rows_above(level, tile, row, half_sweeps, kept);
+        int finished_row = row - half_sweeps;
+        if (finished_row < tile.top)
+            continue;
+        Bits with_row[MAXIMA] = {largest[CHANGE], largest[SIZE]};
+        give_row(level, finished_row, tile.left, tile.first, tile.stop, finished, with_row);
+        if (finished_row >= first_own && finished_row < stop_own) {
+            largest[CHANGE] = with_row[CHANGE];
+            largest[SIZE] = with_row[SIZE];
         }
     }
 }
 
-#define COUNTERS(level, corrects) (results + 2 + (2 * (level) + (corrects)) * units)
+INLINE void correct(
+    Level level, int sweeps, int first_own, int stop_own, global uint *counters, global Cells *kept, Bits *largest)
+{
+    int rows = level.rows, columns = level.columns, items = get_global_size(0);
+    int strips = ceil_div(max(columns - 2 * HALO, 1), STRIP_PAIRS * PAIR - 2 * HALO);
+    int strip_columns = 2 * ceil_div(columns - 2 * HALO, 2 * strips);
+    int bands = min(ceil_div(wanted_tasks(), strips * items) * items, ceil_div(rows, MIN_BAND_ROWS));
+    for (int task; (task = next_task(counters, strips * bands)) >= 0;) {
+        long band = task / strips;
+        int strip = task % strips, left = strip * strip_columns, right = min(left + strip_columns + 2 * HALO, columns);
+        Tile tile = {
+            .top = rows * band / bands,
+            .bottom = rows * (band + 1) / bands,
+            .first = strip > 0 ? left + HALO : 0,
+            .stop = strip < strips - 1 ? right - HALO : columns,
+            .left = left,
+            .pairs = ceil_div(right - left, PAIR)};
+        correct_tile(level, tile, 2 * sweeps, first_own, stop_own, kept, largest);
+    }
+}
+
+#define COUNTERS(level, corrects) (results + MAXIMA + (2 * (level) + (corrects)) * units)
 
 /* Goes `down` so many levels by restriction, and from there corrects `up` so many, the last with `sweeps`.
    Only a single work-item may be given more than one step. */
 kernel GROUP_OF(1) void steps(STEP_ARGUMENTS, int down, int up, global Cells *scratch, int scratch_vectors, int units)
 {
     global Cells *kept = scratch + get_global_id(0) * scratch_vectors + 1;
-    Bits largest[2] = {0, 0};
+    Bits largest[MAXIMA] = {0, 0};
     /* Level 0 is named apart, so that it gets code of its own. */
     for (; down > 0; down--, level++)
         if (level == 0)
@@ -304,8 +344,8 @@ kernel GROUP_OF(1) void steps(STEP_ARGUMENTS, int down, int up, global Cells *sc
     for (; up > 0 && level > 0; up--, level--)
         correct(LEVEL(level, true), up > 1 ? MAX_SWEEPS : sweeps, 0, 0, COUNTERS(level, 1), kept, largest);
     if (up > 0) {
-        correct(LEVEL(0, true), sweeps, first_counted, stop_counted, COUNTERS(0, 1), kept, largest);
-        atomic_max(results, largest_lane(largest[0]));
-        atomic_max(results + 1, largest_lane(largest[1]));
+        correct(LEVEL(0, true), sweeps, first_own, stop_own, COUNTERS(0, 1), kept, largest);
+        atomic_max(results + CHANGE, largest_lane(largest[CHANGE]));
+        atomic_max(results + SIZE, largest_lane(largest[SIZE]));
     }
 }

@@ -4,19 +4,21 @@
    through all the half-sweeps in registers. Each of those is one row behind the last, so in one turn they all
    update the same column. Strips and bands overlap by HALO cells, which come out wrong and are dropped. */
 
-/* Gives a cell's residual and factor. Both are zero at fixed cells, and outside the level. */
-INLINE float residual(Level level, int row, int column, float *factor)
+#define SIZE_OF fabs
+
+/* Gives a cell's residual and weight. Both are zero at fixed cells, and outside the level. */
+INLINE float residual(Level level, int row, int column, float *weight)
 {
     int columns = level.columns;
     int inner_row = clamp(row, 1, level.rows - 2), inner_column = clamp(column, 1, columns - 2);
     float r = level.g[inner_row * level.g_pitch + inner_column];
-    float given = level.factors[factors_of(level, inner_row) + inner_column];
+    float given = level.weights[weights_of(level, inner_row) + inner_column];
     bool is_free = row == inner_row && column == inner_column && !isnan(r);
     if (level.is_finest) {
         global const float *u = level.u + inner_row * columns + inner_column;
         r += LAPLACIAN(u[-columns], u[-1], u[0], u[1], u[columns]);
     }
-    *factor = is_free ? given : 0.0f;
+    *weight = is_free ? given : 0.0f;
     return is_free ? r : 0.0f;
 }
 
@@ -28,12 +30,12 @@ kernel GROUP_OF(ITEMS) void restrict_residual(STEP_ARGUMENTS)
         return;
     float sums[3];
     UNROLL for (int i = 0; i < 3; i++) {
-        float shares[3];
+        float weighted[3];
         UNROLL for (int j = 0; j < 3; j++) {
-            float share, r = residual(own, 2 * row + i - 1, 2 * column + j - 1, &share);
-            shares[j] = WEIGH(r, share);
+            float weight, r = residual(own, 2 * row + i - 1, 2 * column + j - 1, &weight);
+            weighted[j] = WEIGH(r, weight);
         }
-        sums[i] = WEIGHTED_SUM(shares[0], shares[1], shares[2]);
+        sums[i] = WEIGHTED_SUM(weighted[0], weighted[1], weighted[2]);
     }
     own.under[cell] = WEIGHTED_SUM(sums[0], sums[1], sums[2]);
 }
@@ -64,20 +66,20 @@ kernel GROUP_OF(ITEMS) void correct(STEP_ARGUMENTS, int band_rows)
 {
     /* What each stage gave in the last turn. Two copies make one barrier a row enough. */
     local float given[2][HALF_SWEEPS][ITEMS];
-    local uint group_largest[2];
+    local uint group_largest[MAXIMA];
 
     Level own = LEVEL(level, true);
     int item = get_local_id(0), strip = 2 * (ITEMS - HALO), strips = (own.columns + strip - 1) / strip;
     int column = (int)get_group_id(0) % strips * strip + 2 * item - HALO;
     int top = (int)get_group_id(0) / strips * band_rows, bottom = min(top + band_rows, own.rows);
     bool owned = 2 * item >= HALO && 2 * item < 2 * ITEMS - HALO;
-    if (item < 2)
+    if (item < MAXIMA)
         group_largest[item] = 0;
 
     /* Stage 0 interpolates, and stage s is half-sweep s. e[p][s] is its last value in the column of parity p. */
     float e[2][HALF_SWEEPS + 1] = {{0}};
     Row rows[HALF_SWEEPS + 1] = {{{0}}};
-    uint largest[2] = {0, 0};
+    uint largest[MAXIMA] = {0, 0};
     for (int even_row = top - HALF_SWEEPS; even_row < bottom + HALF_SWEEPS; even_row += 2) {
         Row coming[2] = {take_row(own, even_row, column, 0), take_row(own, even_row + 1, column, 1)};
         UNROLL for (int parity = 0; parity < 2; parity++) {
@@ -88,6 +90,7 @@ kernel GROUP_OF(ITEMS) void correct(STEP_ARGUMENTS, int band_rows)
             rows[0] = coming[parity];
             barrier(CLK_LOCAL_MEM_FENCE);
 
+            /* One of a cell's side neighbours is the work-item's other column, and one is the next work-item's. */
             int neighbour = clamp(item + 2 * parity - 1, 0, ITEMS - 1);
             float fresh[HALF_SWEEPS + 1] = {rows[0].e};
             UNROLL for (int stage = 1; stage <= HALF_SWEEPS; stage++) {
@@ -95,12 +98,13 @@ kernel GROUP_OF(ITEMS) void correct(STEP_ARGUMENTS, int band_rows)
                 float north_west = e[parity][stage - 1] + (parity ? near : far);
                 float sum = north_west + (fresh[stage - 1] + (parity ? far : near)) + rows[stage].r[parity];
                 fresh[stage] = WEIGH(sum, rows[stage].weights[parity]);
-                if (stage > 2 * sweeps)
+                if (stage > 2 * sweeps) /* a short correction's last stages keep their cells' values */
                     fresh[stage] = e[parity][max(stage - 2, 0)];
             }
             UNROLL for (int stage = 0; stage <= HALF_SWEEPS; stage++)
                 e[parity][stage] = fresh[stage];
 
+            /* This row has now had its last half-sweep. */
             int row = even_row + parity - HALF_SWEEPS;
             UNROLL for (int i = 0; i < 2; i++) {
                 if (!owned || row < top || row >= bottom || column + i >= own.columns)
@@ -108,19 +112,19 @@ kernel GROUP_OF(ITEMS) void correct(STEP_ARGUMENTS, int band_rows)
                 int at = row * own.columns + column + i;
                 float change = e[i][HALF_SWEEPS - (i != parity)], value = level ? change : u[at] + change;
                 own.out[at] = value;
-                if (row >= first_counted && row < stop_counted) {
-                    largest[0] = max(largest[0], as_uint(change) & 0x7fffffffu);
-                    largest[1] = max(largest[1], as_uint(value) & 0x7fffffffu);
+                if (row >= first_own && row < stop_own) {
+                    largest[CHANGE] = max(largest[CHANGE], as_uint(change) & 0x7fffffffu);
+                    largest[SIZE] = max(largest[SIZE], as_uint(value) & 0x7fffffffu);
                 }
             }
         }
     }
 
     if (level == 0) {
-        for (int i = 0; i < 2; i++)
+        for (int i = 0; i < MAXIMA; i++)
             atomic_max(group_largest + i, largest[i]);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (item < 2)
+        if (item < MAXIMA)
             atomic_max(results + item, group_largest[item]);
     }
 }

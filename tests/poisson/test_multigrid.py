@@ -7,19 +7,9 @@ from hypothesis import strategies as st
 
 from pynq_mmul.operations.problems import hot_edge, obstacle, sine
 from pynq_mmul.support.convergence import Stop
+from tests.poisson.problems import MASKS
 from tests.reference import direct_poisson
 
-MASKS = {
-    "none": lambda y, x, rng: None,
-    "pin": lambda y, x, rng: (y == rng.choice(y[:, 0])) & (x == rng.choice(x[0])),
-    "pins": lambda y, x, rng: rng.random(x.shape) < 10 ** rng.uniform(-3, -0.3),
-    "wall with a gap": lambda y, x, rng: (x == rng.choice(x[0])) & (abs(y - len(y) / 2) > 2),
-    "diagonal": lambda y, x, rng: x - y == rng.integers(2),
-    "comb": lambda y, x, rng: (y % 2 ** rng.integers(2, 6) == rng.integers(2)) & (x > 3),
-    "dotted lines": lambda y, x, rng: (y % 32 == 0) & (x % 2 == 1),
-    "disc": lambda y, x, rng: np.hypot(y - len(y) / 2, x - x.max() / 3) < min(x.shape) / 4,
-    "round domain": lambda y, x, rng: np.hypot(y / y.max() - 0.5, x / x.max() - 0.5) > 0.47,
-}
 SOURCES = {
     "none": lambda y, x, rng: 0.0,
     "constant": lambda y, x, rng: 1.0,

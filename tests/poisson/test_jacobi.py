@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from pynq_mmul.devices.poisson.levels import Grid
+from pynq_mmul.devices.poisson.levels import Maxima
 from pynq_mmul.hardware.config import config_names, load_config
 from pynq_mmul.operations.problems import hot_edge
 from pynq_mmul.poisson.sweeps import STEP_SWEEPS, sweep
@@ -13,16 +13,15 @@ from pynq_mmul.support.convergence import Stop
 from tests.devices.checks import flushed, reference_sweeps
 
 
-class ScriptedGrid(Grid):
+class ScriptedGrid:
+    cells = 1
+
     def __init__(self, change_after):
         self.change_after, self.done = change_after, 0
 
-    def sweep(self, count):
-        self.done += count
-        return self.change_after(self.done)
-
-    def read(self):
-        raise NotImplementedError
+    def run(self, steps):
+        self.done += steps[0].count
+        return Maxima(self.change_after(self.done))
 
 
 def test_the_error_falls_as_h_squared(host):
@@ -130,7 +129,7 @@ def test_long_steps_are_whole_passes(config):
 
 
 def test_the_history_stays_short():
-    outcome = sweep(ScriptedGrid(lambda done: 1 / done), 10**7, 1)
+    outcome = sweep(ScriptedGrid(lambda done: 1 / done), 10**7)
     assert outcome.history[-1] == (10**7, 1e-7)
     assert 100 < len(outcome.history) < 2000
 

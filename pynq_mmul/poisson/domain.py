@@ -1,0 +1,80 @@
+"""Where a grid is solved: on one device here, or split over boards in distributed/split_domain.py."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..devices.poisson.levels import Fill, GridStep, Hierarchy, Level, Maxima, Method, PoissonEngine, Source
+from .coarsening import make_levels
+from .obstacles import diagonal_terms
+from .problem import Poisson
+
+_plain_levels = lru_cache(maxsize=1)(make_levels)  # for a program that solves many grids of one shape
+
+
+class OpenGrid(Protocol):
+    """The part of `Levels` that the solvers use, which a grid that is split over boards also has."""
+
+    @property
+    def cells(self) -> int: ...
+
+    def run(self, steps: Sequence[GridStep]) -> Maxima: ...
+
+    def read_own_rows(self) -> np.ndarray: ...
+
+    def close(self) -> None: ...
+
+
+class Domain(ABC):
+    """The devices and processes that solve one grid.
+
+    Each process has some of its rows, and all make the same calls in the same order.
+    """
+
+    shape: tuple[int, int]
+    rows: range  # this process's
+
+    @abstractmethod
+    def open(self, method: Method, source: Source, u: Fill, g: Fill) -> OpenGrid:
+        """Puts this process's rows on the devices. `read_own_rows` gives the same ones back."""
+
+    def largest(self, *values: float) -> Sequence[float]:
+        """Of each value, over all the processes."""
+        return values
+
+    def with_neighbours(self, u: np.ndarray) -> np.ndarray:
+        """The process's rows, with the row before and the row after them where the grid has those."""
+        return u
+
+    def raising_on_all(self) -> AbstractContextManager[None]:
+        """For a block that does not communicate. If it raises in any process, it does so in all."""
+        return nullcontext()
+
+    def outer_ring(self) -> list[Any]:
+        """Indices for the grid's edges in the process's rows."""
+        ends = [row - self.rows.start for row in (0, self.shape[0] - 1) if row in self.rows]
+        return [*ends, np.s_[:, 0], np.s_[:, -1]]
+
+
+class OneDevice(Domain):
+    """A whole grid on one device."""
+
+    def __init__(self, engine: PoissonEngine, problem: Poisson) -> None:
+        rows, columns = problem.u.shape
+        self.shape, self.rows = (rows, columns), range(rows)
+        self._engine, self._fixed = engine, problem.fixed
+
+    def open(self, method: Method, source: Source, u: Fill, g: Fill) -> OpenGrid:
+        if method is Method.SWEEPS:
+            return self._engine.open(Hierarchy.for_sweeps(self.shape, source), u, g)
+        return self._engine.open(Hierarchy(method, self._levels, source, slice(0, len(self.rows))), u, g)
+
+    @cached_property
+    def _levels(self) -> list[Level]:
+        if self._fixed is None:
+            return _plain_levels(self.shape)
+        return make_levels(self.shape, diagonal_terms(self._fixed))

@@ -72,6 +72,7 @@ TEST_TOOLS = [
     "nbclient",
     "py-rattler",
     "pyamg",
+    "pyslang>=11",
     "pytest",
     "pytest-timeout",
     "pytest-xdist",

@@ -24,12 +24,9 @@ def elaborated(config: Config, module: str | None = None) -> list[tuple[str, dic
     designs = {top: elaborate(top, sources) for top, sources in rtl_blocks(config).items()}
     if module is None:
         return list(designs.items())
-    found = {
-        name: subtree(design, name)
-        for design in designs.values()
-        for name in design
-        if source_name(name) == module
-    }
-    return list(found.items()) or [
-        (module, elaborate(module, ip_sources(config) | rtl_sources(config, "sequencer", "net")))
-    ]
+    forms: dict[str, dict[str, str]] = {}
+    for design in designs.values():
+        forms |= {name: subtree(design, name) for name in design if source_name(name) == module}
+    if not forms:  # the configuration does not use it, so it gets its default parameters
+        forms[module] = elaborate(module, ip_sources(config) | rtl_sources(config, "sequencer", "net"))
+    return list(forms.items())

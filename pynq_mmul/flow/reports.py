@@ -15,12 +15,14 @@ _HOT_LOOP = re.compile(
 )
 # Among hundreds of warnings, those that foretell a slow, large or stuck design.
 _NOTEWORTHY = re.compile(
-    r"CRITICAL WARNING|Worst \w+ slack|Timing: "
+    r"CRITICAL WARNING|Worst \w+ slack|Timing: |Hold: |Power: "
     r"|WARNING: \[(HLS (200-(471|656|805|871|880|885)|214-11\d)|Synth 8-(327|6849))\]"
     r"|WARNING: .*(?i:free.running pipeline|deadlock|ignor\w+ .*pragma)"
     r"|INFO: .*(?i:disabl\w+ .*free.running)"
 )
+_ERROR = re.compile(r"ERROR|.*\berror:|FAIL ")
 _MAX_LINES_PER_MESSAGE = 3
+_MAX_ERROR_LINES = 8
 _HLS_RESOURCES = {"luts": "LUT", "flip_flops": "FF", "dsps": "DSP", "brams": "BRAM_18K", "urams": "URAM"}
 _VIVADO_ROWS = {
     "luts": "CLB LUTs",
@@ -35,6 +37,8 @@ _COUNT_TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class HlsReport:
+    """What HLS expects of the IP."""
+
     target_ns: float
     estimate_ns: float
     resources: dict[str, float]
@@ -52,6 +56,12 @@ def noteworthy(log: Iterable[str]) -> Iterator[str]:
             yield f"the log has {len(lines) - _MAX_LINES_PER_MESSAGE} more of that kind"
 
 
+def cause_of_failure(log: list[str], status: int) -> list[str]:
+    """The first errors in a failed tool's log, or else the log's end."""
+    errors = list(dict.fromkeys(filter(_ERROR.match, log)))
+    return errors[:_MAX_ERROR_LINES] or [*log[-_MAX_ERROR_LINES:], f"(exit status {status})"]
+
+
 def hot_loops(sources: Iterable[str]) -> set[str]:
     """The labels of the loops that ask for II=1."""
     return {label for text in sources for label in _HOT_LOOP.findall(text)}
@@ -64,7 +74,7 @@ def read_hls_report(path: Path) -> HlsReport:
         name: float(root.findtext(f"AreaEstimates/Resources/{tag}", ""))
         for name, tag in _HLS_RESOURCES.items()
     }
-    resources["brams"] /= 2
+    resources["brams"] /= 2  # HLS counts halves
     target = float(root.findtext("UserAssignments/TargetClockPeriod", ""))
     estimate = float(root.findtext("PerformanceEstimates/SummaryOfTimingAnalysis/EstimatedClockPeriod", ""))
     loops = []
@@ -75,19 +85,16 @@ def read_hls_report(path: Path) -> HlsReport:
 
 
 def review_hls_report(path: Path, log: Path, hot: set[str], board: Board) -> Iterator[str]:
-    """A slow loop still gives right answers, and Vivado often needs half of the area that HLS estimates."""
+    """What to tell the user of csynth.xml. `hot` is the loops that ask for II=1.
+
+    It only warns: a slow loop still gives right answers, and Vivado often needs half of HLS's area.
+    """
     try:
         report = read_hls_report(path)
     except (ElementTree.ParseError, ValueError, OSError) as error:
         yield f"warning: {path} cannot be read ({error}), so no loop's II was checked"
         return
-    # HLS joins the labels of loops that it flattens, and may number the copies of one.
-    found = [(label, ii) for name, ii in report.loops for label in hot if f"_{label}_" in f"_{name}_"]
-    slow = {f"{label} has II={ii}" if ii else f"{label} is not pipelined" for label, ii in found if ii != 1}
-    if slow:
-        yield f'warning: the IP will be slow: {", ".join(sorted(slow))}. Look for "II Violation" in {log}'
-    if unseen := hot - {label for label, _ in found}:
-        yield f"warning: the HLS report gives no II for {', '.join(sorted(unseen))}"
+    yield from _review_loops(report, log, hot)
     if over := excesses(report.resources, board.resources):
         yield f"warning: HLS estimates {' and '.join(over)}; Vivado's count will decide. The log is {log}"
     yield f"HLS estimates {report.estimate_ns:g} of {report.target_ns:g} ns, and {describe(report.resources)}"
@@ -104,22 +111,41 @@ def read_utilization(path: Path) -> dict[str, float]:
 
 
 def review_utilization(path: Path, board: Board, expected: Mapping[str, float]) -> Iterator[str]:
-    """Of the synthesised design. `expected` is Yosys's count for the RTL form, or empty."""
+    """What to tell the user of the synthesised design. `expected` is Yosys's count, or empty."""
     used = read_utilization(path)
     limits = {name: board.resources[name] for name in used}
     advice = (
         f"(see {path}). Make the engines smaller in the configuration's config.ini, or try the other --ip"
     )
-    if over := excesses(used, {name: limit for name, limit in limits.items() if name in _HARD_BLOCKS}):
+    hard_limits = {name: limit for name, limit in limits.items() if name in _HARD_BLOCKS}
+    if over := excesses(used, hard_limits):
         raise DeviceError(f"the design does not fit the chip: it needs {' and '.join(over)} {advice}")
     if over := excesses(used, limits):
         yield f"warning: the design is unlikely to fit: it needs {' and '.join(over)} {advice}"
-    for name in [name for name in ("dsps", "urams") if name in used and name in expected]:
+    for name in ("dsps", "urams"):
+        if name not in used or name not in expected:
+            continue
         if abs(used[name] - expected[name]) > _COUNT_TOLERANCE * expected[name]:
             yield (
                 f"warning: Vivado uses {used[name]:,g} {RESOURCE_NAMES[name]}, where the RTL is written for "
                 f"{expected[name]:,g}. It has mapped some of them differently, which may cost area and speed"
             )
+
+
+def _review_loops(report: HlsReport, log: Path, hot: set[str]) -> Iterator[str]:
+    slow, unseen = set(), set(hot)
+    for name, interval in report.loops:
+        for label in hot:
+            # HLS joins the labels of loops that it flattens, and may number the copies of one.
+            if f"_{label}_" not in f"_{name}_":
+                continue
+            unseen.discard(label)
+            if interval != 1:
+                slow.add(f"{label} has II={interval}" if interval else f"{label} is not pipelined")
+    if slow:
+        yield f'warning: the IP will be slow: {", ".join(sorted(slow))}. Look for "II Violation" in {log}'
+    if unseen:
+        yield f"warning: the HLS report gives no II for {', '.join(sorted(unseen))}"
 
 
 def describe(used: Mapping[str, float]) -> str:

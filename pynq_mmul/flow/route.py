@@ -5,6 +5,7 @@ and block memories are cut out, and each of their pins, like each of the block's
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ MIN_MHZ = 200
 SEEDS = (1, 2, 3)  # the placer's. They move the result by some 5%
 MAX_BLOCK_LUTS = 4000  # of six inputs. Routing a block of this size takes minutes
 LUTS_PER_DSP = 8  # for the flip-flops on its pins, which would otherwise overflow the ECP5
+NEAR_MISS = 0.9  # of MIN_MHZ
+_CLOCK_NET = 1  # Yosys numbers its own nets from 2
 _NEXTPNR = "--um5g-85k --speed 8 --package CABGA756 --out-of-context --freq 250 --timing-allow-fail"
 _SYNTHESIZE = f"""
 read_rtlil design.il
@@ -44,12 +47,16 @@ json -o result block
 
 @dataclass(frozen=True)
 class Block:
+    """A part of the design that is routed alone."""
+
     top: str
     cut: frozenset[str] = frozenset()  # submodules that are routed apart
 
 
 @dataclass(frozen=True)
 class Route:
+    """The result of routing a block."""
+
     mhz: float
     luts: int  # the ECP5's, of four inputs
     critical_path: str
@@ -62,12 +69,13 @@ def plan_blocks(modules: dict[str, str], top: str) -> list[Block]:
     luts = {name: area.luts + LUTS_PER_DSP * area.dsps for name, area in areas.items()}
 
     def blocks(name: str) -> Iterator[Block]:
-        kinds = [cell["type"] for cell in netlist[name]["cells"].values() if cell["type"] in netlist]
-        shares = {kind: kinds.count(kind) * luts[kind] for kind in sorted(set(kinds))}
-        cut: list[str] = []
-        for kind in sorted(shares, key=shares.__getitem__, reverse=True):
-            if luts[name] - sum(shares[other] for other in cut) > MAX_BLOCK_LUTS:
+        instances = Counter(cell["type"] for cell in netlist[name]["cells"].values())
+        inner_luts = {kind: instances[kind] * luts[kind] for kind in sorted(instances) if kind in netlist}
+        cut, remaining = [], luts[name]
+        for kind in sorted(inner_luts, key=inner_luts.__getitem__, reverse=True):
+            if remaining > MAX_BLOCK_LUTS:
                 cut.append(kind)
+                remaining -= inner_luts[kind]
         yield Block(name, frozenset(cut))
         for kind in cut:
             yield from blocks(kind)
@@ -76,11 +84,11 @@ def plan_blocks(modules: dict[str, str], top: str) -> list[Block]:
 
 
 def route(modules: dict[str, str], block: Block) -> Route:
-    """A near miss of MIN_MHZ is tried again with other seeds."""
+    """Routes a block. A near miss of MIN_MHZ is tried again with other seeds, and the best is kept."""
     results = []
     for seed in SEEDS:
         results.append(_route_once(modules, block, seed))
-        if not 0.9 * MIN_MHZ < results[-1].mhz < MIN_MHZ:
+        if not NEAR_MISS * MIN_MHZ < results[-1].mhz < MIN_MHZ:
             break
     return max(results, key=lambda result: result.mhz)
 
@@ -93,36 +101,50 @@ def _route_once(modules: dict[str, str], block: Block, seed: int) -> Route:
         netlist = json.loads(run_yosys(_SYNTHESIZE.format(top=block.top), {"design.il": design}))
         _register_ports(netlist["modules"]["block"])
         (folder / "block.json").write_text(json.dumps(netlist))
-        run_tool(
-            [*nextpnr, *f"{_NEXTPNR} --seed {seed} --json block.json --report route.json".split()], folder
-        )
+        options = f"{_NEXTPNR} --seed {seed} --json block.json --report route.json"
+        run_tool([*nextpnr, *options.split()], folder)
 
     inputs = [design, _SYNTHESIZE, _NEXTPNR, str(seed)]
-    report = json.loads(
-        cached_build(f"routing {source_name(block.top)}", "route.json", inputs, build).read_bytes()
-    )
-    (path,) = [path["path"] for path in report["critical_paths"] if "async" not in path["from"] + path["to"]]
-    start, end = (cell.partition("$")[0] or cell for cell in (path[0]["to"]["cell"], path[-1]["to"]["cell"]))
-    wires = [step["delay"] for step in path if step["type"] == "routing" and step["delay"]]
-    summary = f"{start} to {end}, over {len(wires)} wires that take {sum(wires):.1f} ns"
+    report_file = cached_build(f"routing {source_name(block.top)}", "route.json", inputs, build)
+    report = json.loads(report_file.read_bytes())
     (clock,) = report["fmax"].values()
-    return Route(clock["achieved"], report["utilization"]["TRELLIS_COMB"]["used"], summary)
+    luts = report["utilization"]["TRELLIS_COMB"]["used"]
+    return Route(clock["achieved"], luts, _describe_critical_path(report))
+
+
+def _describe_critical_path(report: dict[str, Any]) -> str:
+    """Of nextpnr's critical paths, the one that runs from a register to a register."""
+
+    def cell_of(step: dict[str, Any]) -> str:
+        name = step["to"]["cell"]
+        return name.partition("$")[0] or name  # less what the tools have added
+
+    (path,) = [path["path"] for path in report["critical_paths"] if "async" not in path["from"] + path["to"]]
+    wires = [step["delay"] for step in path if step["type"] == "routing" and step["delay"]]
+    return f"{cell_of(path[0])} to {cell_of(path[-1])}, over {len(wires)} wires that take {sum(wires):.1f} ns"
 
 
 def _register_ports(module: dict[str, Any]) -> None:
-    """Leaves one port, a clock for every flip-flop. Wires that only join two other ports are dropped."""
+    """Ends each port in a flip-flop, and leaves one port: a clock for every flip-flop.
+
+    Wires that only join two ports are dropped.
+    """
     cells = module["cells"]
-    clock = 1  # Yosys numbers its nets from 2
+    used = set()
     for cell in cells.values():
-        cell["connections"] |= {pin: [clock] for pin in ("CLK", "WCK") if pin in cell["connections"]}
-    used = {bit for cell in cells.values() for way in ("input", "output") for _, bit in pins(cell, way)}
-    for direction, pin in (("input", "Q"), ("output", "DI")):
-        for (port, index), bit in port_bits(module, direction):
-            if isinstance(bit, int) and bit in used:
-                cells[f"{port}[{index}]$port"] = {
-                    "type": "TRELLIS_FF",
-                    "parameters": {"CEMUX": "1 ", "GSR": "DISABLED"},
-                    "port_directions": {"CLK": "input", "DI": "input", "Q": "output"},
-                    "connections": {"CLK": [clock], "DI": ["0"], pin: [bit]},
-                }
-    module["ports"] = {"clock": {"direction": "input", "bits": [clock]}}
+        cell["connections"] |= {port: [_CLOCK_NET] for port in ("CLK", "WCK") if port in cell["connections"]}
+        used |= {net for _, net in [*pins(cell, "input"), *pins(cell, "output")] if isinstance(net, int)}
+    for direction, flip_flops_port in (("input", "Q"), ("output", "DI")):
+        for (port, bit), net in port_bits(module, direction):
+            if net in used:
+                cells[f"{port}[{bit}]$port"] = _flip_flop(flip_flops_port, net)
+    module["ports"] = {"clock": {"direction": "input", "bits": [_CLOCK_NET]}}
+
+
+def _flip_flop(port: str, net: int) -> dict[str, Any]:
+    return {
+        "type": "TRELLIS_FF",
+        "parameters": {"CEMUX": "1 ", "GSR": "DISABLED"},
+        "port_directions": {"CLK": "input", "DI": "input", "Q": "output"},
+        "connections": {"CLK": [_CLOCK_NET], "DI": ["0"], port: [net]},
+    }

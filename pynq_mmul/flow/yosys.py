@@ -15,12 +15,24 @@ Modules = dict[str, Any]  # that part of Yosys's JSON
 DSP_MODULE = "mmul_dsp"
 _MIN_PART_MODULES = 6
 READ_PRIMITIVES = "read_verilog -lib -specify +/xilinx/cells_sim.v; read_verilog -lib +/xilinx/cells_xtra.v"
+_ELABORATE = """
+# Yosys misreads some SystemVerilog, such as an array of structs, with no more than these warnings.
+logger -werror implicitly.declared|Resizing.cell.port
+read_verilog -defer -sv {files}
+hierarchy -top {top}
+proc
+rename -enumerate -pattern @%
+write_rtlil result
+"""
 _SYNTHESIZE = f"""
 read_rtlil design.il
 {READ_PRIMITIVES}
 synth_xilinx -family xcup -uram -nowidelut -noiopad -noclkbuf -run prepare:check
 json -o result *
 """
+# In RTLIL, Yosys's own text form.
+_SOURCE_ATTRIBUTE = re.compile(r"^ *attribute \\(src|top) .*\n", re.MULTILINE)
+_MODULE = re.compile(r"^(?:attribute .*\n)*module \\?(?P<name>\S+)\n(?s:.*?)^end\n", re.MULTILINE)
 
 
 def run_yosys(script: str, files: Sources) -> str:
@@ -33,13 +45,10 @@ def run_yosys(script: str, files: Sources) -> str:
 
 def elaborate(top: str, sources: Sources) -> dict[str, str]:
     """The RTLIL of each module under `top`, free of line numbers and of the names of other modules' cells."""
-    # Yosys misreads some SystemVerilog, such as an array of structs, with no more than these warnings.
-    script = "logger -werror implicitly.declared|Resizing.cell.port; "
-    script += f"read_verilog -defer -sv {' '.join(sources)}; hierarchy -top {top}; proc"
-    text = run_yosys(f"{script}; rename -enumerate -pattern @%; write_rtlil result", sources)
-    text = re.sub(r"^ *attribute \\(src|top) .*\n", "", text, flags=re.MULTILINE).replace("\\@", "$")
-    modules = re.finditer(r"^(?:attribute .*\n)*module \\?(\S+)\n(?s:.*?)^end\n", text, re.MULTILINE)
-    return {module[1]: module[0] for module in modules}
+    text = run_yosys(_ELABORATE.format(files=" ".join(sources), top=top), sources)
+    text = _SOURCE_ATTRIBUTE.sub("", text)
+    text = text.replace("\\@", "$")  # the cells that were numbered are private again
+    return {module["name"]: module[0] for module in _MODULE.finditer(text)}
 
 
 def synthesize(modules: dict[str, str], top: str) -> Modules:
@@ -78,16 +87,18 @@ def subtree(modules: dict[str, str], top: str, stop_at: Collection[str] = ()) ->
         return {top: black_box(modules[top])}
     tree = {top: modules[top]}
     for kind in submodules(modules[top]):
-        tree |= subtree(modules, kind, stop_at) if kind in modules else {}
+        if kind in modules:
+            tree |= subtree(modules, kind, stop_at)
     return tree
 
 
 def source_name(module: str) -> str:
-    """Yosys adds a module's parameters to its name."""
+    """A module's name in the source, without the parameters that Yosys adds to it."""
     return module.split("\\")[1] if module.startswith("$paramod") else module
 
 
 def black_box(rtlil: str) -> str:
+    """A module with nothing left but its ports."""
     lines = re.findall(r"^(?:module .*|  wire .*\b(?:input|output|inout) \d+ .*)\n", rtlil, re.MULTILINE)
     return "".join(["attribute \\blackbox 1\n", *lines, "end\n"])
 

@@ -29,6 +29,7 @@ class Board:
     memory: Mapping[str, MemoryWindow]
     models: tuple[str, ...]  # any of these in the device tree's model, or a carrier's EEPROM, names the board
     module: str | None = None  # a model string that names only a module which several boards carry
+    power_watts: float | None = None  # what its cooling is made for, where that is known
     fan_pin: str | None = None  # where Linux drives the fan through the fabric
     ethernet_pins: Mapping[str, str] = field(default_factory=dict)  # by port of mmul_ethernet, from bit 0 up
 
@@ -46,6 +47,7 @@ KV260 = Board(
     memory=_LOW_2_GIB | _HIGH_2_GIB,
     models=("KV260", "SCK-KV-G"),
     module="K26",
+    power_watts=10,  # UG1089
     fan_pin="A12",
 )
 KR260 = replace(

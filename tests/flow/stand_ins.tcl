@@ -1,7 +1,7 @@
 # Stands in for Vivado and Vitis HLS: tclsh stand_ins.tcl TOOL ARGUMENT... SCRIPT
 #
 # Each call goes on a line of $STAND_IN/calls. The files that the tools would make are copied from $STAND_IN,
-# and a test changes an answer below by setting it in $STAND_IN/answers.tcl.
+# or from its folder rtl if the project's name ends so. A test changes an answer below in $STAND_IN/answers.tcl.
 namespace eval stand_in {
     variable home $::env(STAND_IN)
     variable answer
@@ -14,6 +14,8 @@ namespace eval stand_in {
         STATUS {place_design ERROR}
         setup 0.125
         hold 0.01
+        routes_to_meet_hold 99
+        unplaceable_form {}
         ENDPOINT_PIN system_i/mmul/sum_reg/D
         STARTPOINT_PIN system_i/mmul/term_reg/C
         REQUIREMENT 4.000
@@ -38,7 +40,13 @@ namespace eval stand_in {
     proc make {path {fixture empty}} {
         variable home
         file mkdir [file dirname $path]
+        if {[string match *rtl [pwd]] && [file exists $home/rtl/$fixture]} {set fixture rtl/$fixture}
         file copy -force $home/$fixture $path
+    }
+
+    proc route {} {
+        variable answer
+        if {[incr answer(routes_to_meet_hold) -1] == 0} {set answer(hold) 0.004}
     }
 
     proc need {args} {
@@ -124,8 +132,15 @@ namespace eval stand_in {
             return vivado/system_wrapper.v
         }
         command launch_runs -to_step {
-            if {"write_bitstream" in $args} {make vivado/mmul.runs/impl_1/system_wrapper.bit mmul.bit}
+            if {"write_bitstream" ni $args} return
+            if {$::form eq $answer(unplaceable_form)} {set answer(PROGRESS) 40%}
+            route
+            make vivado/mmul.runs/impl_1/system_wrapper.bit mmul.bit
         }
+        command phys_opt_design -directive
+        command route_design {} route
+        command write_bitstream -force {make [lindex $args end] mended.bit}
+        command report_power -file {make [lindex $args end] power.rpt}
         command report_utilization -file {make [lindex $args end] utilization.rpt}
         command report_timing_summary {-max_paths -file} {make [lindex $args end]}
         command set_property -dict
@@ -138,6 +153,7 @@ namespace eval stand_in {
         foreach name {
             set_param current_project current_fileset close_project update_ip_catalog create_bd_design
             connect_bd_net connect_bd_intf_net validate_bd_design save_bd_design reset_run wait_on_run open_run
+            close_design
         } {
             command $name {}
         }

@@ -9,7 +9,7 @@ import pytest
 
 from pynq_mmul.devices.fpga.bitfile import check_bitfile, check_handoff
 from pynq_mmul.devices.fpga.pynq_api import parse_hwh
-from pynq_mmul.flow import bitstream as flow
+from pynq_mmul.flow import tools
 from pynq_mmul.flow.reports import hot_loops
 from pynq_mmul.support.paths import HLS
 from tests.overlay_files import bitstream, handoff
@@ -86,7 +86,7 @@ def test_a_fault_is_named_each_time_and_leaves_the_old_overlay(workshop, capsys,
     for name, content in files.items():
         workshop.give(name, content)
     for _ in range(2):
-        assert workshop.build() == 1
+        assert workshop.build("--ip", "hls") == 1
         assert re.search(cause, capsys.readouterr().err, re.DOTALL)
         assert workshop.overlay() == {"mmul.bit": b"old"}
     assert not (workshop.work / "overlay").exists()
@@ -168,7 +168,7 @@ def test_every_pipelined_loop_of_the_ip_is_known_as_hot():
 
 def test_a_build_resumes_after_what_is_done(workshop):
     workshop.answer(failing="report_timing_summary")
-    assert workshop.build() == 1
+    assert workshop.build("--ip", "hls") == 1
     workshop.answer()
     assert (workshop.build(), workshop.stages()) == (0, ["vivado_implement"])
     assert (workshop.build(), workshop.stages()) == (0, [])
@@ -184,7 +184,7 @@ def test_a_change_reruns_only_the_stages_that_read_it(workshop):
     assert (workshop.build("--clock", 200), workshop.stages()) == (0, VIVADO_STAGES)
     assert (workshop.build("--board", "kr260"), workshop.stages()) == (0, ["vivado_check", *VIVADO_STAGES])
     workshop.answer(failing="csynth_design")
-    assert workshop.build("--board", "kr260", "--config", "kv260-stencil") == 1
+    assert workshop.build("--board", "kr260", "--config", "kv260-stencil", "--ip", "hls") == 1
     workshop.answer()
     assert (workshop.build("--board", "kr260"), workshop.stages()) == (0, [*HLS_STAGES, *VIVADO_STAGES])
 
@@ -234,7 +234,7 @@ def test_two_builds_cannot_share_a_folder(workshop, capsys):
 @pytest.mark.parametrize(("missing", "cause"), [("vivado", "settings64.sh"), ("vitis-run", "use --ip rtl")])
 def test_a_missing_tool_is_named(workshop, capsys, missing, cause):
     (workshop.bin / missing).unlink()
-    assert (workshop.build(), workshop.stages()) == (1, [])
+    assert (workshop.build("--ip", "hls"), workshop.stages()) == (1, [])
     assert cause in capsys.readouterr().err
 
 
@@ -278,7 +278,7 @@ def test_a_release_without_xlslice_gets_the_inline_slice(workshop):
 
 
 def test_a_long_stage_shows_how_far_it_is(workshop, capsys, monkeypatch):
-    monkeypatch.setattr(flow, "PROGRESS_SECONDS", 0.01)
+    monkeypatch.setattr(tools, "PROGRESS_SECONDS", 0.01)
     workshop.give("answers.tcl", 'puts "Phase 4 Rip-up And Reroute"; flush stdout; after 100')
     assert workshop.build("--ip", "rtl") == 0
     assert re.search(r"place and route: 0:00:\d\d Phase 4 Rip-up", capsys.readouterr().err)

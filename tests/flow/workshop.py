@@ -48,17 +48,31 @@ def utilization_report(luts=61234, dsps=OURS["dsps"], urams=OURS["urams"]):
 """
 
 
+def power_report(fabric_watts=3.0):
+    return f"""
+| Total On-Chip Power (W)  | {fabric_watts + 3.1:.3f} |
+| Design Power Budget (W)  | Unspecified* |
+| Dynamic (W)              | {fabric_watts + 2.7:.3f} |
+| Device Static (W)        | 0.400        |
+
+| On-Chip                  | Power (W) | Used     | Available | Utilization (%) |
+| Clocks                   |     0.500 |        5 |       --- |             --- |
+| PS8                      |     2.700 |        1 |       --- |             --- |
+"""
+
+
 class Workshop:
     def __init__(self, folder, monkeypatch):
         self.folder = folder
         self.home, self.bin, self.work, self.output = (
             folder / name for name in ("home", "bin", "work", "out")
         )
-        self.home.mkdir()
+        (self.home / "rtl").mkdir(parents=True)
         self._tclsh = shutil.which("tclsh")
         self.give("empty", "")
         self.give("csynth.xml", hls_report())
         self.give("utilization.rpt", utilization_report())
+        self.give("power.rpt", power_report())
         self.give("mmul.bit", bitstream())
         self.give("mmul.hwh", handoff())
         self.install(self.bin, "vivado", "vitis-run")

@@ -9,7 +9,7 @@ import pytest
 from pynq.pl_server import embedded_device, global_state, xrt_device
 
 from pynq_mmul import overlay
-from pynq_mmul.devices import board_model
+from pynq_mmul.devices import board_model, power_sensor
 from pynq_mmul.devices.fpga import fpga_manager, installed, kria, page_keeper
 from pynq_mmul.devices.fpga.pynq_api import pynq
 from tests.overlay_files import write_overlay
@@ -88,4 +88,5 @@ def _stand_in_for_linux(board, monkeypatch):
     monkeypatch.setattr(fpga_manager, "RUN_FOLDER", board.root / "run")
     monkeypatch.setattr(board_model, "BOARD_MODEL", board.root / "model")
     monkeypatch.setattr(board_model, "I2C_DEVICES", board.root / "i2c")
+    monkeypatch.setattr(power_sensor, "HARDWARE_MONITORS", board.root / "hwmon")
     board_model.BOARD_MODEL.write_text("ZynqMP KR260 revB")

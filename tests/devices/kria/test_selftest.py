@@ -1,10 +1,11 @@
 import hashlib
+import threading
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from pynq_mmul import selftest
+from pynq_mmul import MMulOverlay, selftest
 from pynq_mmul.cli.main import main
 from pynq_mmul.device_table import open_device
 from pynq_mmul.devices.fpga.poisson.levels import FpgaLevels
@@ -34,6 +35,31 @@ def test_a_board_reports_measured_rates_and_its_bitstream(board, capsys, monkeyp
     assert main(["selftest", "--device", "fpga"]) == 0
     report = capsys.readouterr().out
     assert "Measured rate" in report and f"{bitfile} at 250 MHz" in report
+    assert "no power sensor" in report
+
+
+@pytest.mark.parametrize(("watts", "is_over"), [(8.5, False), (14.5, True)])
+def test_the_power_is_read_during_a_dense_product(board, bitfile, capsys, monkeypatch, watts, is_over):
+    for folder, name in (("hwmon0", "ams"), ("hwmon1", "ina260_u14")):
+        (board.root / "hwmon" / folder).mkdir(parents=True)
+        (board.root / "hwmon" / folder / "name").write_text(f"{name}\n")
+    sensor, under_load = board.root / "hwmon/hwmon1/power1_input", board.root / "under_load"
+    sensor.write_text("3900000\n")
+    under_load.write_text(f"{watts * 1e6:.0f}\n")
+    matmul = MMulOverlay.matmul
+
+    def drawing_power(dev, *operands, **options):
+        if threading.current_thread() is not threading.main_thread() and under_load.exists():
+            under_load.replace(sensor)
+        return matmul(dev, *operands, **options)
+
+    monkeypatch.setattr(MMulOverlay, "matmul", drawing_power)
+    monkeypatch.setattr(selftest, "FULL_SIZES", selftest.SIMULATED_SIZES)
+    monkeypatch.setattr(selftest, "POWER_SECONDS", 0.5)
+    assert main(["selftest"]) == 0
+    report = capsys.readouterr().out
+    assert "3.9 W at rest" in report and f"a peak of {watts} W" in report
+    assert ("over its budget of 10 W" in report) == is_over
 
 
 def test_a_report_holds_the_system_the_bitstream_and_the_figures(bitfile, monkeypatch):

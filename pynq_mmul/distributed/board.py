@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..device_table import default_device, find_device, open_device
 from ..devices.board_model import has_ethernet_pins
 from ..devices.fpga.installed import find_installed
-from ..devices.network import Node, Steps, complete
-from ..devices.network.steps import Result
+from ..devices.network import Node, Routine, complete
+from ..devices.network.routines import Result
 from ..errors import DeviceError
 from ..hardware.jobs.network import NET_MAX_BOARDS
 from ..operations.accelerator import Accelerator
@@ -31,7 +31,10 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")  # host names will not do: eve
 
 
 class Board:
-    """It stays open until the process ends, and every communicator that asks for it shares its ring."""
+    """This process's device, and its place in a ring.
+
+    It stays open until the process ends, and every communicator that asks for it shares its ring.
+    """
 
     def __init__(self, device: Accelerator) -> None:
         self.device = device
@@ -47,16 +50,16 @@ class Board:
         """All ranks must use the ring in the same order, which threads on two communicators would not."""
         return self.contexts <= 1 or self.is_own_thread()
 
-    def complete(self, program: Steps[Result], hosts: Hosts, task: str) -> Result:
+    def complete(self, routine: Routine[Result], hosts: Hosts, task: str) -> Result:
         """Runs this board's part of `task`. Like MPI, it waits for a late rank without limit."""
         try:
             while True:
-                next(program)
+                next(routine)
                 try:
                     if self.node.backend.runner.is_busy():
                         wait_for_program(self.node, hosts, task)
                 except BaseException as error:
-                    program.throw(error)  # so that the other boards hear of it
+                    routine.throw(error)  # so that the other boards hear of it
         except StopIteration as end:
             return end.value
 
@@ -80,19 +83,28 @@ class BoardGroup(Group):
         if self._is_linked and device.simulated and device.last_run:
             device.last_run = replace(device.last_run, clock_mhz=None)  # no common clock, so no projection
 
-    def drive(self, programs: Sequence[Steps[Result]]) -> list[Result]:
-        return [self._board.complete(program, self.hosts, self._task) for program in programs]
+    def drive(self, routines: Sequence[Routine[Result]]) -> list[Result]:
+        return [self._board.complete(routine, self.hosts, self._task) for routine in routines]
 
 
-_boards: dict[tuple[str, str | None, bool], Board] = {}  # by device, configuration and whether it has cables
+class _Request(NamedTuple):
+    """What tells one of a process's open boards from another."""
+
+    device: str
+    config: str | None
+    has_cables: bool
 
 
-def choose(device: str | None, config: str | None) -> tuple[str, str | None]:
+_boards: dict[_Request, Board] = {}
+
+
+def with_defaults(device: str | None, config: str | None) -> tuple[str, str | None]:
     """Fills in the defaults, with links wherever they can be had. `hls` by name needs no Verilator."""
     name = default_device() if device is None else device
-    if config is None and (_has_linked_bitstream() if name == "fpga" else device in (None, "rtl")):
-        return name, LINKED_CONFIG
-    return name, config
+    if config is not None:
+        return name, config
+    can_have_links = _has_linked_bitstream() if name == "fpga" else device in (None, "rtl")
+    return name, LINKED_CONFIG if can_have_links else None
 
 
 def open_board(
@@ -102,30 +114,50 @@ def open_board(
 
     `why_no_ring` is a reason that is already known, and is the same on all ranks.
     """
-    name, config = choose(device, config)
+    name, config = with_defaults(device, config)
     machines, names = zip(*hosts.allgather((_machine(), name)), strict=True)
-    if hosts.size > NET_MAX_BOARDS:
-        why_no_ring = f"a ring has at most {NET_MAX_BOARDS} boards"
-    elif "fpga" not in names and len(set(machines)) > 1:
-        why_no_ring = "simulated boards on different machines cannot be cabled"
+    why_no_ring = _why_not_cabled(machines, names) or why_no_ring
     with hosts.raising_on_all():
-        for rank in range(hosts.rank):
-            if name == names[rank] == "fpga" and machines[rank] == machines[hosts.rank]:
-                raise DeviceError(f"it is on the same board as rank {rank}; start one rank a board (-ppn 1)")
-        # A real board has one bitstream and one pair of cables, whatever is asked for later.
-        key = (name, config, not why_no_ring) if name != "fpga" else (name, None, True)
-        if key not in _boards or _boards[key].device.closed:
-            _boards[key] = Board(open_device(name, config, link=None if why_no_ring else "1g"))
-        board = _boards[key]
-    if why_no_ring := why_no_ring or _why_unfit(hosts, board.device, find_device(name).is_board):
-        return board, why_no_ring
+        _require_own_fpga(hosts.rank, machines, names)
+        board = _shared_board(_Request(name, config, has_cables=not why_no_ring))
+    why_no_ring = why_no_ring or _why_unfit(hosts, board.device, find_device(name).is_board)
+    if not why_no_ring:
+        _join_unless_joined(hosts, board)
+    return board, why_no_ring
 
+
+def _why_not_cabled(machines: Sequence[str], devices: Sequence[str]) -> str | None:
+    """Both have an entry for each rank."""
+    if len(machines) > NET_MAX_BOARDS:
+        return f"a ring has at most {NET_MAX_BOARDS} boards"
+    if "fpga" not in devices and len(set(machines)) > 1:
+        return "simulated boards on different machines cannot be cabled"
+    return None
+
+
+def _require_own_fpga(rank: int, machines: Sequence[str], devices: Sequence[str]) -> None:
+    for other in range(rank):
+        if devices[other] == devices[rank] == "fpga" and machines[other] == machines[rank]:
+            raise DeviceError(f"it is on the same board as rank {other}; start one rank a board (-ppn 1)")
+
+
+def _shared_board(request: _Request) -> Board:
+    key = request
+    if request.device == "fpga":  # it has one bitstream and one pair of cables, whatever is asked for later
+        key = _Request("fpga", config=None, has_cables=True)
+    if key not in _boards or _boards[key].device.closed:
+        link = "1g" if request.has_cables else None
+        _boards[key] = Board(open_device(request.device, request.config, link))
+    return _boards[key]
+
+
+def _join_unless_joined(hosts: Hosts, board: Board) -> None:
+    """The ranks join afresh, unless all are in the same healthy ring."""
     session = board.session if board.session and board.node.is_healthy else 0
     sessions, contexts = zip(*hosts.allgather((session, board.contexts)), strict=True)
     if not session or len(set(sessions)) > 1:
         board.contexts = max(contexts)
         _join(hosts, board)
-    return board, None
 
 
 def lay_cables(hosts: Hosts) -> tuple[socket.socket, socket.socket]:
@@ -149,8 +181,9 @@ def _join(hosts: Hosts, board: Board) -> None:
     if backend.simulated and hosts.size > 1:
         for port, cable in enumerate(lay_cables(hosts)):
             backend.platform.plug(port, cable)
-    board.node, board.session = board.node or Node(backend, hosts.rank, hosts.size), 0
-    session = hosts.allgather(1 + secrets.randbelow(2**32 - 1))[0]
+    board.node = board.node or Node(backend, hosts.rank, hosts.size)
+    board.session = 0
+    session = hosts.from_first(1 + secrets.randbelow(2**32 - 1))
     with hosts.raising_on_all(), board.device.operation():
         complete(board.node.join(session))
     with hosts.raising_on_all(), board.device.operation():
@@ -163,12 +196,14 @@ def _machine() -> str:
 
 
 def _why_unfit(hosts: Hosts, device: Any, is_board: bool) -> str | None:
-    kind = (device.backend.engines, device.simulated) if is_board and device.backend.engines.links else None
-    kinds = hosts.allgather((kind, device.description))
-    for rank, (kind, description) in enumerate(kinds):
+    """Why the ranks' devices cannot form a ring, if they cannot."""
+    has_links = is_board and device.backend.engines.links
+    own_kind = (device.backend.engines, device.simulated) if has_links else None
+    kinds, descriptions = zip(*hosts.allgather((own_kind, device.description)), strict=True)
+    for rank, kind in enumerate(kinds):
         if kind is None:
-            return f"rank {rank}'s device has no links ({description})"
-        if kind != kinds[0][0]:
+            return f"rank {rank}'s device has no links ({descriptions[rank]})"
+        if kind != kinds[0]:
             return f"ranks 0 and {rank} have different kinds of board"
     return None
 

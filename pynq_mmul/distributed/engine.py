@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from ..devices.fpga.buffers import buffer_of
 from ..devices.fpga.program import Program
-from ..devices.network import Steps
+from ..devices.network import Routine
+from ..devices.network.faults import SIGNATURE_WORDS
 from ..devices.network.prepared import CYCLES_PER_BEAT
 from ..errors import DeviceError
 from ..hardware.engines import engines_in
@@ -40,41 +41,45 @@ def run_engine(group: Group, calls: Sequence[EngineCall]) -> list[np.ndarray]:
     with group.hosts.raising_on_all():
         if len(calls) != len(group.local_ranks):
             raise ValueError(f"{len(group.local_ranks)} boards need one call each, not {len(calls)} calls")
-        programs = [_prepare(rank, call) for rank, call in zip(group.local_ranks, calls, strict=True)]
+        routines = [_prepare(rank, call) for rank, call in zip(group.local_ranks, calls, strict=True)]
     with group.operation(uses_ip=True):
-        return group.drive(programs)
+        return group.drive(routines)
 
 
-def _prepare(rank: Rank, call: EngineCall) -> Steps[np.ndarray]:
+def _prepare(rank: Rank, call: EngineCall) -> Routine[np.ndarray]:
     if not isinstance(rank, LinkedRank) or rank.size == 1:
         raise DeviceError("an engine's pipes need a ring of at least two boards with links")
-    if not any(
-        engine.pipes and call.job.format in engine.jobs for engine in engines_in(rank.backend.engines)
-    ):
+    engines = engines_in(rank.backend.engines)
+    if not any(engine.pipes and call.job.format in engine.jobs for engine in engines):
         raise DeviceError(
             f"{rank.backend.description} has no engine with pipes for {call.job.format.name} jobs"
         )
-    words = {name: getattr(call, name) for name, *_ in NET_STREAM.fields()}
+    words = {field.name: getattr(call, field.name) for field in NET_STREAM.fields()}
+    streams = NET_STREAM.job(**words)
     given = np.ascontiguousarray(call.data).reshape(-1).view(np.uint8)
     source, target = (rank.backend.buffers.allocate(size) for size in (len(given), call.out_bytes))
     source[:] = given
     program = Program().add(
         call.job,
-        network=(streams := NET_STREAM.job(**words)),
+        network=streams,
         source=source if source.size else None,
         target=target if target.size else None,
         cycles=CYCLES_PER_BEAT * (sum(words.values()) + (source.size + target.size) // BEAT_BYTES),
     )
-    kind = NET_COLLECTIVE.pack(kind=Collective.STREAM)[:2]
-    signatures = [word | mark for word, mark in zip(streams.words, kind * 2, strict=True)]
-    return _run(rank.node.run(program, signatures), source, target)
+    return _run(rank.node.run(program, _signatures(streams)), source, target)
 
 
-def _run(program: Steps[None], source: np.ndarray, target: np.ndarray) -> Steps[np.ndarray]:
+def _signatures(streams: Job) -> list[int]:
+    """Each neighbour is told the counts of the two pipes that it shares, marked as those of a stream job."""
+    mark = NET_COLLECTIVE.pack(kind=Collective.STREAM)[:SIGNATURE_WORDS]
+    return [count | bits for count, bits in zip(streams.words, mark + mark, strict=True)]
+
+
+def _run(routine: Routine[None], source: np.ndarray, target: np.ndarray) -> Routine[np.ndarray]:
     buffers = [buffer_of(array) for array in (source, target) if array.size]
     for buffer in buffers:
         buffer.flush()
-    yield from program
+    yield from routine
     for buffer in buffers:
         buffer.invalidate()
     return target.copy()

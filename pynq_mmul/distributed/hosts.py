@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,19 @@ Transfers = Sequence[tuple[int, np.ndarray]]  # each with the other process's ra
 _ERROR_TYPES = (ValueError, TypeError, MemoryError, OSError)  # others reach the other ranks as DeviceError
 
 
+class _Failure(NamedTuple):
+    """An exception, as it travels to the other processes."""
+
+    kind: type[Exception]
+    text: str
+    errno: int | None
+
+    @classmethod
+    def of(cls, error: Exception) -> "_Failure":
+        kind = next((kind for kind in _ERROR_TYPES if isinstance(error, kind)), DeviceError)
+        return cls(kind, describe(error), getattr(error, "errno", None))
+
+
 def share_of(count: int, rank: int, size: int) -> slice:
     """A rank's part of `count` things. The first ranks have one more where they do not divide."""
     each, spare = divmod(count, size)
@@ -20,9 +33,9 @@ def share_of(count: int, rank: int, size: int) -> slice:
 
 
 class Hosts:
-    """This class is a single process, as in `pm.cluster`. MPI's subclass overrides the first five methods.
+    """The processes that work together. Every one makes the same calls in the same order.
 
-    Every process makes the same calls in the same order.
+    This class is a single process, as in `pm.cluster`. MPI's subclass overrides the first five methods.
     """
 
     rank, size = 0, 1
@@ -42,6 +55,10 @@ class Hosts:
     def make_progress(self) -> None:
         """Lets the program's own pending messages advance, while this process waits for its board."""
 
+    def on_any(self, condition: bool) -> bool:
+        """Whether `condition` holds in any process."""
+        return bool(self.maximum(int(condition)))
+
     def from_first(self, value: Any) -> Any:
         """The `value` of rank 0."""
         return self.allgather(value)[0]
@@ -52,17 +69,18 @@ class Hosts:
         try:
             yield
         except Exception as error:
-            self.maximum(1)
+            self.on_any(True)
             self._raise_first(error)
             raise  # all have this same error
-        if self.maximum(0):
+        if self.on_any(False):
             self._raise_first(None)
 
     def require_same(self, **values: Any) -> None:
         everyone = self.allgather(values)
         for rank, theirs in enumerate(everyone):
             for name, value in theirs.items():
-                if value != (first := everyone[0].get(name)):
+                first = everyone[0].get(name)
+                if value != first:
                     raise ValueError(f"rank {rank}: {name} is {value!r}, but on rank 0 it is {first!r}")
 
     def move_rows(self, rows: np.ndarray, have: Sequence[range], want: Sequence[range]) -> np.ndarray:
@@ -73,6 +91,7 @@ class Hosts:
         result = np.empty((len(wanted), *rows.shape[1:]), rows.dtype)
 
         def part(array: np.ndarray, within: range, other: range) -> np.ndarray:
+            """Of `array`, which holds the rows `within`, those that are also in `other`."""
             return array[max(other.start - within.start, 0) : max(other.stop - within.start, 0)]
 
         others = [rank for rank in range(self.size) if rank != self.rank]
@@ -87,19 +106,20 @@ class Hosts:
         """On rank 0, each process's array in turn. The others get nothing, but must iterate too."""
         shapes = self.allgather(own.shape)
         if self.rank:
-            self.transfer([(0, np.ascontiguousarray(own))], [])
+            self.transfer(sends=[(0, np.ascontiguousarray(own))], receives=[])
             return
         yield own
         for rank in range(1, self.size):
-            self.transfer([], [(rank, array := np.empty(shapes[rank], own.dtype))])
+            array = np.empty(shapes[rank], own.dtype)
+            self.transfer(sends=[], receives=[(rank, array)])
             yield array
 
     def _raise_first(self, error: Exception | None) -> None:
         """Raises the lowest rank's error, with that rank's number, unless all have the same one."""
-        kind = next((kind for kind in _ERROR_TYPES if isinstance(error, kind)), DeviceError)
-        errors = self.allgather(error and (kind, describe(error), getattr(error, "errno", None)))
-        if errors.count(errors[0]) < self.size:
-            rank, (kind, text, errno) = next(found for found in enumerate(errors) if found[1])
-            first = kind(f"rank {rank}: {text}")
-            first.errno = errno
-            raise first from error
+        failures = self.allgather(None if error is None else _Failure.of(error))
+        if failures.count(failures[0]) == self.size:
+            return
+        rank = next(rank for rank, failure in enumerate(failures) if failure)
+        first = failures[rank].kind(f"rank {rank}: {failures[rank].text}")
+        first.errno = failures[rank].errno
+        raise first from error

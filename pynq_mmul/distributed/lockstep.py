@@ -4,11 +4,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import Any, Generic
 
 from ..device_table import open_device
-from ..devices.network import Node, RingError, Steps
-from ..devices.network.steps import Result
+from ..devices.network import Node, RingError, Routine
+from ..devices.network.routines import Result
 from ..errors import DeviceError
 from ..hardware.config import load_config
 from ..hardware.jobs.network import NET_HEARTBEAT_CYCLES
@@ -21,10 +21,44 @@ from .hosts import Hosts
 LINK_UP_CYCLES = 512  # for the first frames to cross every cable, and their answers
 LINK_UP_TRIES = 16  # a heartbeat apart
 STALL_CYCLES = 1 << 19  # with no DMA beat anywhere; far beyond the time that a board takes to find a fault
+SIGN_OF_LIFE_CYCLES = (1 << HOST_SILENCE_LOG2) // 2
+
+
+class _Routines(Generic[Result]):
+    """A routine for each rank, and how far they have come."""
+
+    def __init__(self, routines: Sequence[Routine[Result]]) -> None:
+        self._routines = routines
+        self._results: dict[int, Result] = {}
+        self._failures: dict[int, RingError] = {}  # by rank, in the order that they came
+        self.running = list(range(len(routines)))
+
+    def resume(self, rank: int) -> None:
+        """Runs a rank's routine until it next waits for its board."""
+        try:
+            next(self._routines[rank])
+        except StopIteration as end:
+            self._results[rank] = end.value
+            self.running.remove(rank)
+        except RingError as error:
+            self._failures[rank] = error
+            self.running.remove(rank)
+        except DeviceError as error:
+            raise RingError(f"rank {rank} failed: {error}", rank) from error
+
+    def results(self) -> list[Result]:
+        """If the ring failed, it raises the error of the board that found the fault, which knows most."""
+        found_there = [error for rank, error in self._failures.items() if error.rank == rank]
+        if errors := found_there or list(self._failures.values()):
+            raise errors[0]
+        return [self._results[rank] for rank in range(len(self._routines))]
 
 
 class LockstepGroup(Group):
-    """A host's own time is not simulated: it serves its board in the cycle in which a job ends."""
+    """Simulated boards on one clock, all in this process.
+
+    A host's own time is not simulated: it serves its board in the cycle in which a job ends.
+    """
 
     hosts = Hosts()
 
@@ -57,11 +91,11 @@ class LockstepGroup(Group):
         for attempt in range(LINK_UP_TRIES):
             self.simulation.run(NET_HEARTBEAT_CYCLES if attempt else LINK_UP_CYCLES)
             with self.simulation.apart():
-                faults = [(fault, node.rank) for node in self.nodes if (fault := node.cabling_fault())]
+                faults = {node.rank: fault for node in self.nodes if (fault := node.cabling_fault())}
             if not faults:
                 self._is_joined = True
                 return
-        raise RingError("; ".join(fault for fault, _ in faults), faults[0][1])
+        raise RingError("; ".join(faults.values()), min(faults))
 
     @contextmanager
     def operation(self, uses_ip: bool = False) -> Iterator[None]:
@@ -91,43 +125,15 @@ class LockstepGroup(Group):
                 transfers=sum(device.backend.meter.transfers for device in self.devices),
             )
 
-    def drive(self, programs: Sequence[Steps[Result]]) -> list[Result]:
-        results: list[Any] = [None] * len(programs)
-        failures: list[tuple[int, RingError]] = []
-        running = set(range(len(programs)))
-        first_cycle = shown_cycle = self.simulation.cycle
-        was_joined, self._is_joined = self._is_joined, False
+    def drive(self, routines: Sequence[Routine[Result]]) -> list[Result]:
+        state = _Routines(routines)
+        was_joined = self._is_joined
+        self._is_joined = False  # and so it stays if anything fails
         with Progress(self.description, unit="cycles") as progress, ExitStack() as unfinished:
-            for program in programs:
-                unfinished.enter_context(closing(program))
-            ready = sorted(running)
-            while True:
-                for rank in ready:
-                    try:
-                        with self.simulation.apart():
-                            next(programs[rank])
-                    except StopIteration as end:
-                        results[rank] = end.value
-                        running.remove(rank)
-                    except RingError as error:
-                        failures.append((rank, error))
-                        running.remove(rank)
-                    except DeviceError as error:
-                        raise RingError(f"rank {rank} failed: {error}", rank) from error
-                if not running:
-                    break
-                ready = self.simulation.run(NET_HEARTBEAT_CYCLES, sorted(running))
-                now = self.simulation.cycle
-                if not ready and now - max(self.simulation.last_beat, first_cycle) > STALL_CYCLES:
-                    raise self._stalled(sorted(running))
-                if now >> HOST_SILENCE_LOG2 - 1 != shown_cycle >> HOST_SILENCE_LOG2 - 1:
-                    with self.simulation.apart():  # or the boards would take their hosts for dead, and pause
-                        for rank in running:
-                            self.nodes[rank].backend.runner.steps_done()
-                progress.advance(now - shown_cycle)
-                shown_cycle = now
-        if failures:  # the board that found the fault knows most about it
-            raise min(failures, key=lambda failure: failure[0] != failure[1].rank)[1]
+            for routine in routines:
+                unfinished.enter_context(closing(routine))
+            self._run_to_the_end(state, progress)
+        results = state.results()
         self._is_joined = was_joined
         return results
 
@@ -140,13 +146,40 @@ class LockstepGroup(Group):
     def _simulating_seconds(self) -> float:
         return self.simulation.running.seconds + sum(device.backend.waited_seconds for device in self.devices)
 
+    def _run_to_the_end(self, routines: _Routines[Result], progress: Progress) -> None:
+        """Hosts and boards take turns: each host whose job has ended goes on, and then the clock does."""
+        first_cycle = last_cycle = self.simulation.cycle
+        ready = list(routines.running)
+        while True:
+            for rank in ready:
+                with self.simulation.apart():
+                    routines.resume(rank)
+            if not routines.running:
+                return
+            ready = self.simulation.run(NET_HEARTBEAT_CYCLES, list(routines.running))
+            now = self.simulation.cycle
+            if not ready and now - max(self.simulation.last_beat, first_cycle) > STALL_CYCLES:
+                raise self._stalled(routines.running)
+            if now // SIGN_OF_LIFE_CYCLES != last_cycle // SIGN_OF_LIFE_CYCLES:
+                self._show_signs_of_life(routines.running)
+            progress.advance(now - last_cycle)
+            last_cycle = now
+
+    def _show_signs_of_life(self, ranks: list[int]) -> None:
+        """Reads a register, or the boards would take their hosts for dead, and pause."""
+        with self.simulation.apart():
+            for rank in ranks:
+                self.nodes[rank].backend.runner.steps_done()
+
     def _cycles_alone(self) -> list[int]:
+        """Each board's cycles so far in jobs that used no link."""
         return [(node.backend.runner.meter.cycles or 0) - node.cycles for node in self.nodes]
 
     def _stalled(self, ranks: list[int]) -> RingError:
         """Names the ranks that others wait for, and that themselves wait for no one."""
         with self.simulation.apart():
             waits = {rank: self.nodes[rank].waiting_for() for rank in ranks}
-        stuck = [rank for rank in ranks if not waits[rank]] or sorted(set().union(*waits.values()) - {*ranks})
-        names = ", ".join(map(str, stuck or ranks))
-        return RingError(f"the ring has stopped, waiting for rank {names}", (stuck or ranks)[0])
+        waiting_for_none = [rank for rank in ranks if not waits[rank]]
+        awaited_but_ended = sorted(set().union(*waits.values()) - set(ranks))
+        stuck = waiting_for_none or awaited_but_ended or ranks
+        return RingError(f"the ring has stopped, waiting for rank {', '.join(map(str, stuck))}", stuck[0])

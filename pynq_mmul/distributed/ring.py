@@ -30,10 +30,11 @@ def cluster(boards: int, config: str = "kr260", link: str = "1g", device: str = 
 
 
 class Ring(LockstepGroup):
-    """Collectives take an array for each board, and return one for each board that gets a result.
+    """What `pm.cluster` returns: simulated boards, cabled in a ring.
 
-    Blocks are joined and cut along the first axis. `op` is sum, min or max, or for integers also band,
-    bor, bxor, land, lor or lxor.
+    Collectives take an array for each board, and return one for each board that gets a result. Blocks are
+    joined and cut along the first axis. `op` is sum, min or max, or for integers also band, bor, bxor, land,
+    lor or lxor.
     """
 
     def barrier(self) -> None:
@@ -66,10 +67,10 @@ class Ring(LockstepGroup):
         return self._whole_arrays(Collective.EXSCAN, arrays, op)
 
     def gather(self, arrays: Arrays, root: int = 0) -> np.ndarray:
-        return self._whole_arrays(Collective.GATHER, arrays, root=root, joins=True)[root]
+        return self._whole_arrays(Collective.GATHER, arrays, root=root)[root]
 
     def allgather(self, arrays: Arrays) -> list[np.ndarray]:
-        return self._whole_arrays(Collective.ALLGATHER, arrays, joins=True)
+        return self._whole_arrays(Collective.ALLGATHER, arrays)
 
     def scatter(self, array: ArrayLike, root: int = 0) -> list[np.ndarray]:
         return self._blocks(Collective.SCATTER, [array] * self.size, root=root)
@@ -126,24 +127,26 @@ class Ring(LockstepGroup):
         return f"<{'closed ' if self.closed else ''}{self.description}>"
 
     def _repr_markdown_(self) -> str:
-        table = Table(f"**{self.description}**" + " (closed)" * self.closed, ["Boards", str(self.size)])
+        remark = " (closed)" if self.closed else ""
+        table = Table(f"**{self.description}**{remark}", ["Boards", str(self.size)])
         for label, value in self.devices[0].backend.facts().items():
             table.add(label, value)
         return str(table)
 
-    def _whole_arrays(
-        self, kind: Collective, arrays: Arrays, op: str = "sum", root: int = 0, joins: bool = False
-    ) -> list[Any]:
+    def _whole_arrays(self, kind: Collective, arrays: Arrays, op: str = "sum", root: int = 0) -> list[Any]:
+        """A collective in which each board's array is one block."""
         data = self._one_each(arrays)
         shape = data[0].shape
-        if joins:
+        if kind in (Collective.GATHER, Collective.ALLGATHER):
             shape = (self.size * shape[0], *shape[1:]) if shape else (self.size,)
         call = Call(kind, data[0].size, data[0].dtype, _reduction(op), check_whole(root, "root"))
         return self._collective(call, data, shape)
 
     def _blocks(self, kind: Collective, arrays: Arrays, op: str = "sum", root: int = 0) -> list[Any]:
+        """A collective that cuts each board's array into blocks."""
         data = self._one_each(arrays)
-        shape, blocks = data[0].shape, 2 if kind is Collective.EXCHANGE else self.size
+        shape = data[0].shape
+        blocks = 2 if kind is Collective.EXCHANGE else self.size
         if not shape or shape[0] % blocks:
             raise ValueError(f"an array of shape {shape} cannot be cut into {blocks} equal blocks of rows")
         if kind not in (Collective.ALLTOALL, Collective.EXCHANGE):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..devices.fpga.poisson.levels import FpgaLevels
-from ..devices.network import Steps
+from ..devices.network import Routine
 from ..devices.network.halo import PipedSweeps
 from ..devices.network.levels import run_linked
 from ..devices.poisson.levels import ALL_ROWS, Fill, GridStep, Hierarchy, Levels, Maxima, Method, Sweep
@@ -32,7 +32,7 @@ class Slab(ABC):
     levels: Levels | None
 
     @abstractmethod
-    def run(self, steps: Sequence[GridStep]) -> Steps[Maxima]:
+    def run(self, steps: Sequence[GridStep]) -> Routine[Maxima]:
         """As `Levels.run`, together with all the other ranks. The maxima are the whole grid's."""
 
     def read_own_rows(self) -> np.ndarray:
@@ -67,7 +67,7 @@ class PipedSlab(Slab):
         self._sweeps = PipedSweeps(rank.node, *contents)
         self.levels = self._sweeps.levels
 
-    def run(self, steps: Sequence[GridStep]) -> Steps[Maxima]:
+    def run(self, steps: Sequence[GridStep]) -> Routine[Maxima]:
         (step,) = steps
         assert isinstance(step, Sweep)
         return self._sweeps.run(step)
@@ -84,10 +84,10 @@ class SwappingSlab(Slab):
         self._halos_are_fresh = True
 
     @abstractmethod
-    def run_with_swaps(self, steps: Sequence[SlabStep]) -> Steps[Maxima]:
+    def run_with_swaps(self, steps: Sequence[SlabStep]) -> Routine[Maxima]:
         """Returns this slab's maxima."""
 
-    def run(self, steps: Sequence[GridStep]) -> Steps[Maxima]:
+    def run(self, steps: Sequence[GridStep]) -> Routine[Maxima]:
         all_steps = list(self._partition.with_swaps(self._rank.rank, steps, self._halos_are_fresh))
         self._halos_are_fresh = False
         maxima = yield from self.run_with_swaps(all_steps)
@@ -100,7 +100,7 @@ class SwappingSlab(Slab):
 class LinkedSlab(SwappingSlab):
     """Its swaps are steps of the board's own program, so the host starts a whole cycle at once."""
 
-    def run_with_swaps(self, steps: Sequence[SlabStep]) -> Steps[Maxima]:
+    def run_with_swaps(self, steps: Sequence[SlabStep]) -> Routine[Maxima]:
         assert isinstance(self.levels, FpgaLevels)
         return run_linked(self._rank.node, self.levels, steps)
 
@@ -110,7 +110,7 @@ class HostSlab(SwappingSlab):
 
     _rank: Rank
 
-    def run_with_swaps(self, steps: Sequence[SlabStep]) -> Steps[Maxima]:
+    def run_with_swaps(self, steps: Sequence[SlabStep]) -> Routine[Maxima]:
         waiting: list[GridStep] = []
         for step in steps:
             if not isinstance(step, Exchange | Gather):
@@ -124,7 +124,7 @@ class HostSlab(SwappingSlab):
     def _run_on_device(self, steps: Sequence[GridStep]) -> Maxima:
         return self.levels.run(steps) if self.levels and steps else Maxima()
 
-    def _exchange(self, step: Exchange) -> Steps[None]:
+    def _exchange(self, step: Exchange) -> Routine[None]:
         level, field, depth, own = step.level, step.field, step.depth, step.rows.own
         edges = np.zeros((2, depth, self._partition.shapes[level][1]), np.float32)
         if self.levels:
@@ -137,7 +137,7 @@ class HostSlab(SwappingSlab):
         if self.levels and has_below:
             self.levels.write(level, field, slice(own.stop, own.stop + depth), below)
 
-    def _gather(self, step: Gather) -> Steps[None]:
+    def _gather(self, step: Gather) -> Routine[None]:
         """All ranks' blocks must be equally long, so the shorter ones are padded."""
         block = np.zeros((max(map(len, step.rows)), self._partition.shapes[step.level][1]), np.float32)
         if self.levels:

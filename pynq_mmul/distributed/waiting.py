@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..devices.network import Node
+from ..devices.network.faults import name_ranks
 from ..errors import DeviceError
 from ..hardware.registers import POLL_CYCLES
 from ..support.progress import say
@@ -54,17 +55,20 @@ def _wait_for_program(node: Node, hosts: Hosts, task: str) -> None:
 
 
 def _wait_for_slow_step(node: Node, has_ended: Callable[..., bool], task: str) -> None:
-    started, next_notice, stuck_checks = time.monotonic(), FIRST_NOTICE_SECONDS, 0
+    started = time.monotonic()
+    next_notice = FIRST_NOTICE_SECONDS
+    stuck_checks = 0  # in a row, at which the board waited for no other
     while not poll(has_ended, CHECK_SECONDS):
-        late, waited = sorted(node.waiting_for()), time.monotonic() - started
+        late = node.waiting_for()
+        waited = time.monotonic() - started
         stuck_checks = 0 if late else stuck_checks + 1
         if stuck_checks * CHECK_SECONDS > node.backend.runner.timeout:
             raise DeviceError("its board has stopped in a job, although it waits for no other")
         if late and waited > next_notice:
             next_notice *= 2
             say(
-                f"rank {node.rank} has waited {waited:.0f} s in {task} for rank "
-                f"{' and rank '.join(map(str, late))}. A rank may be busy; or it has failed, in which case "
+                f"rank {node.rank} has waited {waited:.0f} s in {task} for {name_ranks(late)}. "
+                "A rank may be busy; or it has failed, in which case "
                 "python -m mpi4py would end the job; or it makes this call through the original "
                 "communicator, from compiled code or in another thread"
             )

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from ..devices.network import Call, Node, Steps
+from ..devices.network import Call, Node, Routine
 from ..devices.network.calls import can_reduce
 from ..hardware.jobs.network import Collective, Reduction
 from .messages import BYTES, Message, are_like_arrays, element_type, is_in_place
 
-Plan = Steps[Any] | str  # the engine's work, not yet begun, or why the call must go through MPI
+RoutineOrReason = Routine[Any] | str  # the engine's work, not yet begun, or why the call goes through MPI
 
 _REDUCTIONS = {getattr(MPI, reduction.name).handle: reduction for reduction in Reduction}
 _NO_OPERATION = "the engine has no such operation"
@@ -26,64 +26,72 @@ _UNEQUAL = "its blocks are sent and received with different lengths"
 
 
 class Collectives:
-    """Each public method takes the arguments of mpi4py's. If they are wrong it raises, and moves nothing."""
+    """The collectives of one communicator on one rank.
+
+    Each public method takes the arguments of mpi4py's. If they are wrong it raises, and moves nothing.
+    """
 
     def __init__(self, comm: MPI.Intracomm, node: Node, context: int) -> None:
-        self._node, self._context, self._rank, self._size = node, context, node.rank, node.size
-        self._topology = comm.Get_topo()[:2] if isinstance(comm, MPI.Cartcomm) else ([], [])
+        self._node = node
+        self._context = context
+        self._rank, self._size = node.rank, node.size
+        self._dims: list[int] = []  # the lengths of a Cartesian topology, and whether each wraps round
+        self._periods: list[int] = []
+        if isinstance(comm, MPI.Cartcomm):
+            self._dims, self._periods, _ = comm.Get_topo()
 
-    def Barrier(self) -> Plan:
+    def Barrier(self) -> RoutineOrReason:
         return self._move(Collective.BARRIER, None, None)
 
     barrier = Barrier  # the same call in MPI, so one rank may use each
 
-    def Bcast(self, buf: Any, root: int = 0) -> Plan:
+    def Bcast(self, buf: Any, root: int = 0) -> RoutineOrReason:
         if self._is_root(root):
             return self._move(Collective.BCAST, Message(buf), None, root)
         return self._move(Collective.BCAST, None, Message(buf, writable=True), root)
 
-    def Gather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Plan:
+    def Gather(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> RoutineOrReason:
         if not self._is_root(root):
             return self._move(Collective.GATHER, Message(sendbuf), None, root)
         return self._move(Collective.GATHER, _unless_in_place(sendbuf), self._blocks(recvbuf), root)
 
-    def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> Plan:
+    def Scatter(self, sendbuf: Any, recvbuf: Any, root: int = 0) -> RoutineOrReason:
         if not self._is_root(root):
             return self._move(Collective.SCATTER, None, Message(recvbuf, writable=True), root)
         got = _unless_in_place(recvbuf, writable=True)
         return self._move(Collective.SCATTER, Message(sendbuf, self._size), got, root)
 
-    def Allgather(self, sendbuf: Any, recvbuf: Any) -> Plan:
+    def Allgather(self, sendbuf: Any, recvbuf: Any) -> RoutineOrReason:
         given, got = _unless_in_place(sendbuf), self._blocks(recvbuf)
         return _why_unequal(given, got) or self._move(Collective.ALLGATHER, given, got)
 
-    def Alltoall(self, sendbuf: Any, recvbuf: Any) -> Plan:
+    def Alltoall(self, sendbuf: Any, recvbuf: Any) -> RoutineOrReason:
         given, got = _unless_in_place(sendbuf, self._size), self._blocks(recvbuf)
         return _why_unequal(given, got) or self._move(Collective.ALLTOALL, given or got, got)
 
-    def Neighbor_allgather(self, sendbuf: Any, recvbuf: Any) -> Plan:
+    def Neighbor_allgather(self, sendbuf: Any, recvbuf: Any) -> RoutineOrReason:
         return self._with_neighbours(sendbuf, 1, recvbuf)
 
-    def Neighbor_alltoall(self, sendbuf: Any, recvbuf: Any) -> Plan:
-        return self._with_neighbours(sendbuf, 2 * len(self._topology[0]), recvbuf)
+    def Neighbor_alltoall(self, sendbuf: Any, recvbuf: Any) -> RoutineOrReason:
+        return self._with_neighbours(sendbuf, 2 * len(self._dims), recvbuf)
 
-    def Reduce(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM, root: int = 0) -> Plan:
+    def Reduce(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM, root: int = 0) -> RoutineOrReason:
         if self._is_root(root):
             return self._reduce_whole(Collective.REDUCE, sendbuf, recvbuf, op, root)
-        return _why_not(op, sendbuf) or self._reduce(
-            Collective.REDUCE, sendbuf, Message(sendbuf), None, op, root
-        )
+        if reason := _why_not(op, sendbuf):
+            return reason
+        return self._reduce(Collective.REDUCE, sendbuf, Message(sendbuf), None, op, root)
 
-    def Allreduce(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> Plan:
+    def Allreduce(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> RoutineOrReason:
         return self._reduce_whole(Collective.ALLREDUCE, sendbuf, recvbuf, op)
 
-    def Scan(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> Plan:
+    def Scan(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> RoutineOrReason:
         return self._reduce_whole(Collective.SCAN, sendbuf, recvbuf, op)
 
-    def Exscan(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> Plan:
+    def Exscan(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> RoutineOrReason:
         return self._reduce_whole(Collective.EXSCAN, sendbuf, recvbuf, op)
 
-    def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> Plan:
+    def Reduce_scatter_block(self, sendbuf: Any, recvbuf: Any, op: MPI.Op = MPI.SUM) -> RoutineOrReason:
         if reason := _why_not(op, recvbuf):
             return reason
         given = _unless_in_place(sendbuf, self._size)
@@ -92,16 +100,16 @@ class Collectives:
 
     def Reduce_scatter(
         self, sendbuf: Any, recvbuf: Any, recvcounts: Sequence[int] | None = None, op: MPI.Op = MPI.SUM
-    ) -> Plan:
+    ) -> RoutineOrReason:
         if reason := _why_not(op, recvbuf):
             return reason
         given, got = _unless_in_place(sendbuf), Message(recvbuf, writable=True)
         if given and given.datatype != got.datatype:
             raise ValueError("the datatypes differ")
-        whole, counts = given or got, None
+        counts = None  # the ranks then learn them from each other's receive buffers
         if recvcounts is not None or not given:
             counts = self._checked_counts(recvcounts, given, got)
-        return self._reduce_scatter(recvbuf, whole, got, counts, op)
+        return self._reduce_scatter(recvbuf, given or got, got, counts, op)
 
     def _is_root(self, root: int) -> bool:
         if not 0 <= root < self._size:
@@ -113,8 +121,10 @@ class Collectives:
 
     def _move(
         self, kind: Collective, given: Message | None, got: Message | None, root: int = 0
-    ) -> Steps[None]:
-        data, out = given.load() if given else None, got.room() if got else None
+    ) -> Routine[None]:
+        """A collective that only moves bytes. None stands for a buffer that is absent, or in place."""
+        data = given.load() if given else None
+        out = got.room() if got else None
         if got and not given and kind in (Collective.GATHER, Collective.ALLGATHER):
             data = got.load()[self._rank]  # in place
         either = got or given
@@ -123,29 +133,31 @@ class Collectives:
         if got and out is not None:
             got.store(out)
 
-    def _with_neighbours(self, sendbuf: Any, blocks: int, recvbuf: Any) -> Plan:
-        dims = self._topology[0]
-        if self._size == 1 or self._size not in dims:
+    def _with_neighbours(self, sendbuf: Any, blocks: int, recvbuf: Any) -> RoutineOrReason:
+        if self._size == 1 or self._size not in self._dims:
             return "its topology is not a line or a ring"
-        given, got = Message(sendbuf, blocks), Message(recvbuf, 2 * len(dims), writable=True)
+        given, got = Message(sendbuf, blocks), Message(recvbuf, 2 * len(self._dims), writable=True)
         # What one rank sends its neighbours receive, so the two lengths differ on all ranks or on none.
         return _why_unequal(given, got) or self._exchange(given, got)
 
-    def _exchange(self, given: Message, got: Message) -> Steps[None]:
+    def _exchange(self, given: Message, got: Message) -> Routine[None]:
         """In each dimension, a block goes to the lower neighbour and then one to the higher."""
         out = got.load()  # a block with no neighbour stays as it is
         data = np.broadcast_to(given.load(), out.shape)
-        for low, length, is_periodic in zip(range(0, len(out), 2), *self._topology, strict=True):
-            arrived: Any = data[low : low + 2][::-1]
+        for axis, (length, is_periodic) in enumerate(zip(self._dims, self._periods, strict=True)):
+            pair = slice(2 * axis, 2 * axis + 2)
+            arrived: Any = data[pair][::-1]  # in a dimension of one rank, that is its own neighbour
             if length > 1:
                 call = Call(Collective.EXCHANGE, got.block_bytes, context=self._context)
-                arrived = yield from self._node.collective(call, data[low : low + 2])
+                arrived = yield from self._node.collective(call, data[pair])
             for side, end in enumerate((0, length - 1)):
                 if is_periodic or self._rank % length != end:
-                    out[low + side] = arrived[side]
+                    out[pair][side] = arrived[side]
         got.store(out)
 
-    def _reduce_whole(self, kind: Collective, sendbuf: Any, recvbuf: Any, op: MPI.Op, root: int = 0) -> Plan:
+    def _reduce_whole(
+        self, kind: Collective, sendbuf: Any, recvbuf: Any, op: MPI.Op, root: int = 0
+    ) -> RoutineOrReason:
         if reason := _why_not(op, recvbuf):
             return reason
         data = recvbuf if sendbuf is MPI.IN_PLACE else sendbuf
@@ -157,7 +169,7 @@ class Collectives:
 
     def _reduce(
         self, kind: Collective, spec: Any, given: Message, got: Message | None, op: MPI.Op, root: int = 0
-    ) -> Steps[Any]:
+    ) -> Routine[Any]:
         if got and (given.datatype, given.count) != (got.datatype, got.count):
             raise ValueError("the two buffers differ")
         dtype: Any = element_type(spec)
@@ -167,15 +179,16 @@ class Collectives:
 
     def _checked_counts(self, recvcounts: Any, given: Message | None, got: Message) -> list[int]:
         counts = [operator.index(count) for count in recvcounts]
-        if len(counts) != self._size or min(counts) < 0 or (given or got).count != sum(counts):
-            raise ValueError(f"counts {counts} do not share {(given or got).count} items among the ranks")
+        items = (given or got).count
+        if len(counts) != self._size or min(counts) < 0 or items != sum(counts):
+            raise ValueError(f"counts {counts} do not share {items} items among the ranks")
         if given and got.count != counts[self._rank]:
             raise ValueError("the receive buffer does not match its count")
         return counts
 
     def _reduce_scatter(
         self, spec: Any, whole: Message, got: Message, counts: list[int] | None, op: MPI.Op
-    ) -> Steps[None]:
+    ) -> Routine[None]:
         if counts is None:
             own = np.array([got.count])
             call = Call(Collective.ALLGATHER, 1, own.dtype, context=self._context)
@@ -186,7 +199,8 @@ class Collectives:
             yield from self._reduce(Collective.REDUCE_SCATTER, spec, whole, got, op)
         else:  # the engine's blocks are equal, so every rank gets the whole
             totals = yield from self._reduce(Collective.ALLREDUCE, spec, whole, None, op)
-            own = totals[0, sum(counts[: self._rank]) :][: counts[self._rank]]
+            start = sum(counts[: self._rank])
+            own = totals[0, start : start + counts[self._rank]]
             got.room()[0, : own.nbytes] = own.view(BYTES)
 
 
@@ -195,9 +209,12 @@ def _unless_in_place(spec: Any, blocks: int = 1, writable: bool = False) -> Mess
 
 
 def _why_not(op: MPI.Op, spec: Any) -> str | None:
-    if (reduction := _REDUCTIONS.get(op.handle)) is None:
+    """Why the engine cannot reduce this buffer with this operation, if it cannot."""
+    reduction = _REDUCTIONS.get(op.handle)
+    if reduction is None:
         return _NO_OPERATION
-    if (dtype := element_type(spec)) is None:
+    dtype = element_type(spec)
+    if dtype is None:
         return _NO_TYPE
     return None if can_reduce(reduction, dtype) else _NO_OPERATION
 

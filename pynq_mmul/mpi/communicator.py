@@ -9,12 +9,12 @@ from typing import Any
 
 from mpi4py import MPI
 
-from ..devices.network import Steps
+from ..devices.network import Routine
 from ..distributed.board import Board, open_board
 from ..errors import DeviceError
 from ..operations.accelerator import Accelerator
 from ..support.table import Table
-from .collectives import Collectives
+from .collectives import Collectives, RoutineOrReason
 from .hosts import MpiHosts
 
 _COMMUNICATES = re.compile(
@@ -120,10 +120,12 @@ class OffloadedComm(MPI.Intracomm):
     def _attach(self, board: Board | None, why_not: str | None) -> None:
         self.board, self.why_not = board, why_not
         if board and not why_not:
-            self._collectives, self._hosts = Collectives(self, board.node, board.contexts), MpiHosts(self)
+            self._collectives = Collectives(self, board.node, board.contexts)
+            self._hosts = MpiHosts(self)
             board.contexts += 1
 
     def _share_ring(self, new: Any) -> Any:
+        """Gives a communicator that was made from this one the same board, and the ring if it can use it."""
         why_not = self.why_not
         if not (new and _is_whole_job(new)):
             why_not = _OTHER_RANKS
@@ -132,12 +134,12 @@ class OffloadedComm(MPI.Intracomm):
         new._attach(self.board, why_not)
         return new
 
-    def _run(self, name: str, steps: Steps[None]) -> None:
+    def _run(self, name: str, routine: Routine[None]) -> None:
         board: Any = self.board
         before = board.node.cycles
         try:
             with board.device.operation():
-                board.complete(steps, self._hosts, name)
+                board.complete(routine, self._hosts, name)
         except (DeviceError, ValueError) as error:
             MPI.Add_error_string(_error_code(), str(error)[: MPI.MAX_ERROR_STRING - 1])
             self.Call_errhandler(_error_code())
@@ -155,15 +157,24 @@ def offload(comm: MPI.Intracomm, device: str | None = None, config: str | None =
     if not isinstance(comm, MPI.Intracomm) or not comm:
         raise TypeError(f"offload takes an intracommunicator such as MPI.COMM_WORLD, not {comm!r}")
     board, why_not = open_board(MpiHosts(comm), device, config, None if _is_whole_job(comm) else _OTHER_RANKS)
-    known: Any = comm.Get_attr(_offloaded_key())
-    if known is None:
-        comm.Set_attr(_offloaded_key(), known := {})
-    if (board, board.session) not in known:
+    earlier = _earlier_offloads(comm)
+    ring = board, board.session
+    if ring not in earlier:
         original: Any = getattr(comm, "_original", comm)
-        known[board, board.session] = new = _offloaded_class(original.__class__)(comm)
+        new = _offloaded_class(original.__class__)(comm)
         new._made_from = original
         new._attach(board, why_not)
-    return known[board, board.session]
+        earlier[ring] = new
+    return earlier[ring]
+
+
+def _earlier_offloads(comm: MPI.Intracomm) -> dict[tuple[Board, int], OffloadedComm]:
+    """What `offload` has returned for `comm`, by board and session. It is kept as an attribute of `comm`."""
+    earlier: Any = comm.Get_attr(_offloaded_key())
+    if earlier is None:
+        earlier = {}
+        comm.Set_attr(_offloaded_key(), earlier)
+    return earlier
 
 
 @cache
@@ -171,14 +182,16 @@ def _offloaded_class(base: Any) -> Any:
     """A subclass of `base`, so that a topology keeps its own methods."""
     if issubclass(base, OffloadedComm):
         return base
-    methods = {
-        name: (_offloading if hasattr(Collectives, name) else _counting)(name, getattr(base, name))
-        for name in filter(_COMMUNICATES.fullmatch, dir(base))
-    }
-    return type(f"Offloaded{base.__name__}", (OffloadedComm, base), methods | {"__module__": __name__})
+    members: dict[str, Any] = {"__module__": __name__}
+    for name in filter(_COMMUNICATES.fullmatch, dir(base)):
+        wrap = _offloading if hasattr(Collectives, name) else _counting
+        members[name] = wrap(name, getattr(base, name))
+    return type(f"Offloaded{base.__name__}", (OffloadedComm, base), members)
 
 
 def _counting(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that always goes through MPI, and is counted for `report`."""
+
     @wraps(plain)
     def method(self: OffloadedComm, /, *arguments: Any, **keywords: Any) -> Any:
         tally = self._tallies[name]
@@ -190,21 +203,26 @@ def _counting(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _offloading(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
-    make_plan = getattr(Collectives, name)
+    """A method that goes to the engine where it can, and otherwise through MPI."""
+    prepare = getattr(Collectives, name)
 
     @wraps(plain)
     def method(self: Any, /, *arguments: Any, **keywords: Any) -> None:
-        plan = self.why_not or (not self.board.serves_this_thread() and _OTHER_THREAD)
-        if not plan:
+        routine_or_reason: RoutineOrReason
+        if self.why_not:
+            routine_or_reason = self.why_not
+        elif not self.board.serves_this_thread():
+            routine_or_reason = _OTHER_THREAD
+        else:
             try:
-                plan = make_plan(self._collectives, *arguments, **keywords)
+                routine_or_reason = prepare(self._collectives, *arguments, **keywords)
             except _ARGUMENT_ERRORS as error:  # mpi4py then refuses them in its own way
-                plan = str(error)
-        if type(plan) is not str:
-            return self._run(name, plan)
+                routine_or_reason = str(error)
+        if not isinstance(routine_or_reason, str):
+            return self._run(name, routine_or_reason)
         tally = self._tallies[name]
         tally.through_mpi += 1
-        tally.reason = plan
+        tally.reason = routine_or_reason
         return plain(self, *arguments, **keywords)
 
     return method

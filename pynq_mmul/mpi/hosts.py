@@ -17,7 +17,7 @@ PIECE_BYTES = 1 << 20  # MPI moves data only while it is polled, and each piece 
 
 
 class MpiHosts(Hosts):
-    """Only `transfer` could meet the program's own messages, so only it needs `private_hosts`."""
+    """A communicator's ranks. `transfer` could meet the program's messages, but for `private_hosts`."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm, self.rank, self.size = MPI.Intracomm(comm), comm.rank, comm.size
@@ -55,6 +55,7 @@ class MpiHosts(Hosts):
 
 @contextmanager
 def private_hosts(comm: MPI.Intracomm) -> Iterator[MpiHosts]:
+    """The same ranks, on a duplicate of `comm`."""
     duplicate, request = MPI.Intracomm(comm).Idup()
     poll(request.Test)
     try:

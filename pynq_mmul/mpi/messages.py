@@ -18,33 +18,37 @@ _packing = threading.Lock()
 
 
 class Message:
-    """`blocks` blocks of `count` items of `datatype`. It raises only where mpi4py does, or for a GPU."""
+    """A buffer of a collective: `blocks` blocks of `count` items of `datatype`.
+
+    It refuses a specification only where mpi4py does, or if the buffer is on a GPU.
+    """
 
     def __init__(self, spec: Any, blocks: int = 1, writable: bool = False) -> None:
         buffer, count, start, datatype = _parts(spec)
-        self.blocks, self.datatype = blocks, _datatype(buffer, datatype)
+        self.blocks = blocks
+        self.datatype = _datatype(buffer, datatype)
         if not self.datatype.is_predefined:
             self.datatype.Pack_size(0, _loopback())  # raises unless it is committed
-        self._memory = memory = _memory(buffer, writable)
+        self._memory = _memory(buffer, writable)  # which keeps the buffer where it is
         extent = self.datatype.extent
-        offset = 0 if start is None else operator.index(start) * extent
-        room = len(memory) - offset
-        if start and not (start > 0 and extent > 0 and room >= 0):
-            raise ValueError("the displacement is outside the buffer")
-        if count is None and room and (extent <= 0 or room % (extent * blocks)):
-            raise ValueError("the buffer does not hold whole blocks")
-        self.count: int = (room and room // (extent * blocks)) if count is None else operator.index(count)
+        offset = 0 if start is None else _offset(start, extent, len(self._memory))
+        if count is None:
+            self.count = _items_in_a_block(len(self._memory) - offset, extent, blocks)
+        else:
+            self.count = operator.index(count)
         if self.count < 0 or (self.count and buffer is None):
             raise ValueError("the count is wrong")
         self.block_bytes = self.count * self.datatype.size
-        self._address = memory.address + offset
+        self._address = self._memory.address + offset
         self._has_gaps = not self.datatype.is_predefined or self.datatype.size != extent
         if self.block_bytes and not (self._address or self._has_gaps):
             raise ValueError("the buffer is null")
 
     def cut(self, blocks: int) -> None:
         """Takes its one block as so many equal ones."""
-        self.blocks, self.count, self.block_bytes = blocks, self.count // blocks, self.block_bytes // blocks
+        self.blocks = blocks
+        self.count //= blocks
+        self.block_bytes //= blocks
 
     def room(self) -> np.ndarray:
         """Bytes with a block in each row, to fill and then `store`. With no gaps, the buffer's own."""
@@ -56,6 +60,7 @@ class Message:
         return np.ndarray(shape, BYTES, memory)
 
     def load(self) -> np.ndarray:
+        """As `room`, with the buffer's contents."""
         data = self.room()
         if data.size and self._has_gaps:
             _copy(self._spec(), (data, MPI.PACKED))
@@ -70,7 +75,9 @@ class Message:
 
 
 def is_in_place(spec: Any) -> bool:
-    return spec is None or (spec[0] if isinstance(spec, list | tuple) and spec else spec) is MPI.IN_PLACE
+    if isinstance(spec, list | tuple) and spec:
+        return spec[0] is MPI.IN_PLACE
+    return spec is None or spec is MPI.IN_PLACE
 
 
 def are_like_arrays(source: Any, target: Any) -> bool:
@@ -95,16 +102,37 @@ def element_type(spec: Any) -> np.dtype | None:
 
 
 def _parts(spec: Any) -> tuple[Any, Any, Any, Any]:
-    """The buffer, count, displacement and datatype."""
+    """The buffer, count, displacement and datatype, from any of mpi4py's forms. Those not given are None."""
     if not isinstance(spec, (list, tuple)):
         return spec, None, None, None
     if len(spec) == 4:
         return tuple(spec)
-    if len(spec) == 2 and isinstance(spec[1], (MPI.Datatype, str)):
-        return spec[0], None, None, spec[1]
-    buffer, count, datatype = (*spec, None) if len(spec) == 2 else spec
-    count, start = count if isinstance(count, (list, tuple)) else (count, None)
+    if len(spec) != 2:
+        buffer, size, datatype = spec
+    elif isinstance(spec[1], (MPI.Datatype, str)):
+        buffer, datatype = spec
+        size = None
+    else:
+        buffer, size = spec
+        datatype = None
+    count, start = size if isinstance(size, (list, tuple)) else (size, None)
     return buffer, count, start, datatype
+
+
+def _offset(start: Any, extent: int, buffer_bytes: int) -> int:
+    """The bytes before item `start`."""
+    offset = operator.index(start) * extent
+    if start and not (start > 0 and extent > 0 and offset <= buffer_bytes):
+        raise ValueError("the displacement is outside the buffer")
+    return offset
+
+
+def _items_in_a_block(room_bytes: int, extent: int, blocks: int) -> int:
+    if not room_bytes:
+        return 0
+    if extent <= 0 or room_bytes % (extent * blocks):
+        raise ValueError("the buffer does not hold whole blocks")
+    return room_bytes // (extent * blocks)
 
 
 def _datatype(buffer: Any, datatype: Any) -> MPI.Datatype:
@@ -130,12 +158,12 @@ def _memory(buffer: Any, writable: bool) -> MPI.buffer:
 
 
 def _on_host(buffer: Any) -> Any:
-    has_dlpack = hasattr(buffer, "__dlpack_device__")
-    if (
-        buffer.__dlpack_device__()[0] != DLPACK_CPU
-        if has_dlpack
-        else hasattr(buffer, "__cuda_array_interface__")
-    ):
+    if hasattr(buffer, "__dlpack_device__"):
+        device_type, _ = buffer.__dlpack_device__()
+        is_on_gpu = device_type != DLPACK_CPU
+    else:
+        is_on_gpu = hasattr(buffer, "__cuda_array_interface__")
+    if is_on_gpu:
         raise BufferError("the buffer is on a GPU")
     return buffer
 

@@ -72,5 +72,6 @@ def _group_of(comm: MPI.Intracomm, task: str) -> Iterator[BoardGroup]:
         comm = offload(comm)
     assert comm.board
     with private_hosts(comm) as hosts:
-        is_linked = not hosts.maximum(not (comm.offloads and comm.board.serves_this_thread()))
+        can_use_links = comm.offloads and comm.board.serves_this_thread()
+        is_linked = not hosts.on_any(not can_use_links)
         yield BoardGroup(hosts, comm.board, is_linked, task)

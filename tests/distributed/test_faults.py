@@ -6,7 +6,7 @@ import pytest
 from pynq_mmul import DeviceError
 from pynq_mmul.devices.fpga.program import Program
 from pynq_mmul.devices.network import Call, RingError
-from pynq_mmul.devices.network.plans import block_counts
+from pynq_mmul.devices.network.packets import block_counts
 from pynq_mmul.hardware.jobs.network import NET_COLLECTIVE, NET_HALO, Collective, Reduction
 from pynq_mmul.hardware.layout import Job, JobFormat
 from pynq_mmul.sim.faults import Fault

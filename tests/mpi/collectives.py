@@ -273,14 +273,17 @@ def check_the_defaults_have_links_wherever_they_can():
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PYNQ_MMUL_OVERLAYS=folder):
         model = Path(folder, "model")
         with mock.patch("pynq_mmul.devices.board_model.BOARD_MODEL", model):
-            assert board.choose(None, None) == ("hls", "kr260") and board.choose("hls", None)[1] is None
+            assert (
+                board.with_defaults(None, None) == ("hls", "kr260")
+                and board.with_defaults("hls", None)[1] is None
+            )
             model.write_text("ZynqMP KR260 revB")
-            assert board.choose(None, None) == ("fpga", None)
+            assert board.with_defaults(None, None) == ("fpga", None)
             Path(folder, "kr260").mkdir()
             Path(folder, "kr260", f"{OVERLAY_NAME}.bit").touch()
-            assert board.choose(None, None) == ("fpga", "kr260")
+            assert board.with_defaults(None, None) == ("fpga", "kr260")
             model.write_text("ZynqMP KV260 revB")
-            assert board.choose(None, None) == ("fpga", None)
+            assert board.with_defaults(None, None) == ("fpga", None)
 
 
 def check_it_is_the_same_communicator():

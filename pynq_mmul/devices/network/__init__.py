@@ -3,6 +3,6 @@
 from .calls import Call
 from .faults import RingError
 from .node import Node
-from .steps import Steps, complete
+from .routines import Routine, complete
 
-__all__ = ["Call", "Node", "RingError", "Steps", "complete"]
+__all__ = ["Call", "Node", "RingError", "Routine", "complete"]

@@ -18,7 +18,7 @@ def can_reduce(reduction: Reduction, dtype: np.dtype) -> bool:
 
 
 class Call(NamedTuple):
-    """All ranks must give the same one. Those that only move data take any type without objects.
+    """One collective, which all ranks must give alike. Those that only move data take any type but objects.
 
     `count` is the elements of one block, as in MPI: what one rank gives to or gets from one other.
     """
@@ -30,6 +30,10 @@ class Call(NamedTuple):
     root: int = 0  # in a send, the sender
     peer: int = 0  # in a send, the receiver
     context: int = 0  # tells apart the MPI communicators that share a ring
+
+    @property
+    def block_bytes(self) -> int:
+        return self.count * self.dtype.itemsize
 
     def check(self, size: int) -> None:
         if self.count < 0 or (self.count and self.kind is Collective.BARRIER):

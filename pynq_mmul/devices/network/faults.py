@@ -1,12 +1,14 @@
 """Puts the network block's status registers into words that name a rank or a cable."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ...errors import DeviceError
 from ...hardware.jobs.network import NET_COLLECTIVE, Collective, Element, NetError, Reduction
 from .calls import REDUCING, ROOTED
 
-Fields = dict[str, int]
+Fields = dict[str, int]  # of a register, by name
+
+SIGNATURE_WORDS = 2  # the first of a job, which must equal the neighbours'
 
 
 class RingError(DeviceError):
@@ -28,6 +30,10 @@ def neighbour(rank: int, port: int, size: int) -> int:
     return (rank + (1 if port else -1)) % size
 
 
+def name_ranks(ranks: Iterable[int]) -> str:
+    return " and ".join(f"rank {rank}" for rank in sorted(ranks))
+
+
 def describe_fault(state: Fields, size: int) -> str:
     rank, port = state["fault_rank"], state["fault_port"]
     other = neighbour(rank, port, size)
@@ -43,6 +49,7 @@ def describe_fault(state: Fields, size: int) -> str:
 
 
 def describe_signature(low: int, high: int) -> str:
+    """The call whose job starts with these two words."""
     call = unpack(low, NET_COLLECTIVE.words[0]) | unpack(high, NET_COLLECTIVE.words[1])
     if call["kind"] == Collective.STREAM:
         return f"an engine that sends it {call['length']:,} words and expects {high:,}"
@@ -53,9 +60,8 @@ def describe_signature(low: int, high: int) -> str:
     if kind is not Collective.BARRIER:
         text += f" of {call['length']:,} bytes"
     if kind in REDUCING:
-        text += (
-            f" of {Element(call['element']).name.lower()} with {Reduction(call['reduction']).name.lower()}"
-        )
+        element, reduction = Element(call["element"]), Reduction(call["reduction"])
+        text += f" of {element.name.lower()} with {reduction.name.lower()}"
     if kind in ROOTED:
         text += f" at root {call['root']}"
     if kind is Collective.SEND:
@@ -63,12 +69,14 @@ def describe_signature(low: int, high: int) -> str:
     pieces_left, context = divmod(call["tag"], 256)
     if context:
         text += f" on communicator {context}"
-    return text + (f", with {pieces_left} more pieces to come" if pieces_left else "")
+    if pieces_left:
+        text += f", with {pieces_left} more pieces to come"
+    return text
 
 
 def make_tag(context: int, pieces_left: int) -> int:
     """The part of a signature that the engine compares but does not use."""
-    return pieces_left % 128 << 8 | context % 256
+    return (pieces_left % 128) << 8 | context % 256
 
 
 def describe_cable(heard: Fields, rank: int, port: int, size: int) -> str | None:

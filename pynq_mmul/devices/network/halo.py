@@ -16,7 +16,7 @@ from ..poisson.spans import Span
 from .calls import MAXIMUM
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, job_fields
-from .steps import Steps
+from .routines import Routine
 
 # A strip's last rows are sent before the strip ahead of it runs. They must be whole by then, with their
 # overlap, so in a pass's first strip they may not come from the last strip of the pass before.
@@ -50,7 +50,7 @@ class PipedSweeps:
         self._halos_are_loaded = True  # by the host. After the first pass they come from the pipes
         self._programs: dict[object, Program] = {}
 
-    def run(self, step: Sweep) -> Steps[Maxima]:
+    def run(self, step: Sweep) -> Routine[Maxima]:
         key = step, self.levels.memory.arrangement, self._halos_are_loaded
         if key not in self._programs:
             self._programs[key] = self._program(step.count)

@@ -16,13 +16,13 @@ from ..poisson.swaps import Exchange, Gather, SlabStep
 from .calls import Call
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, MAX_PACKET_BYTES, job_fields
-from .steps import Steps
+from .routines import Routine
 
 _CHUNK_CELLS = NET_CHUNK_WORDS * NET_WORD_BYTES // 4
 _PIECE_CELLS = MAX_PACKET_BYTES // 8 // _CHUNK_CELLS * _CHUNK_CELLS  # of each block, in one job
 
 
-def run_linked(node: Node, levels: FpgaLevels, steps: Sequence[SlabStep]) -> Steps[Maxima]:
+def run_linked(node: Node, levels: FpgaLevels, steps: Sequence[SlabStep]) -> Routine[Maxima]:
     """As `Levels.run`. Every rank of the ring has a slab."""
 
     def jobs_of(step: SlabStep) -> Jobs:

@@ -14,9 +14,9 @@ from ...hardware.jobs.network import NET_JOIN, NetError, NetStatus
 from ..fpga.program import Program
 from . import faults
 from .calls import Call
-from .faults import Fields, RingError
-from .prepared import Piece, prepare
-from .steps import Steps, complete
+from .faults import SIGNATURE_WORDS, Fields, RingError
+from .prepared import PreparedCall, prepare
+from .routines import Routine, complete
 
 if TYPE_CHECKING:  # ranks on other devices must not need pynq
     from ..fpga.backend import FpgaBackend
@@ -25,14 +25,14 @@ DEFAULT_TIMEOUT = 1800.0
 CABLING_SECONDS = 10.0  # a PHY takes a few to negotiate its link
 MAX_KEPT_CALLS, MAX_KEPT_BYTES = 64, 1 << 20  # a prepared call holds on to its staging buffers
 # How long a port that a job needs may be silent: half a second on a board, and 16 heartbeats in a simulator.
-SILENCE_LOG2 = {False: 27, True: 17}
+SILENCE_LOG2, SIMULATED_SILENCE_LOG2 = 27, 17
 _NOTHING = np.empty(0)
 
 
 class Node:
     """Rank `rank` of `size` boards. Port 0 is cabled to port 1 of the rank before it.
 
-    The methods that return `Steps` do nothing until those are run, by `complete` or by a ring. Like a
+    The methods that return a `Routine` do nothing until that is run, by `complete` or by a ring. Like a
     backend's, they expect their caller to be inside the device's `operation()`.
     """
 
@@ -49,19 +49,21 @@ class Node:
         self.cycles = 0  # of all its jobs so far
         self.step_cycles = 0  # at most, in the latest program, if no rank is late
         self.grids = 0  # opened so far; it tells one grid's halos from the next one's
-        self._runner = runner = backend.runner
-        self._registers: Any = runner.network_mmio
-        self._positions = (0, 0)
+        self._runner = backend.runner
+        self._registers: Any = backend.runner.network_mmio
+        self._positions = (0, 0)  # in each port's pipes, from which a board that was reset goes on
         self._resets = 0  # of the board, when it last joined
-        self._prepared: dict[Call, tuple[int, int, list[Piece]]] = {}
+        self._prepared: dict[Call, PreparedCall] = {}
         self._failure: RingError | None = None
 
-    def join(self, session: int) -> Steps[None]:
+    def join(self, session: int) -> Routine[None]:
         """Enters a ring, or clears its fault. All ranks give the same new `session`, from 1 to 2**32 - 1.
 
         No rank may do so while another is still in a job of the session before.
         """
-        self.session, self._positions, self._failure = session, (0, 0), None
+        self.session = session
+        self._positions = (0, 0)
+        self._failure = None
         self.grids = 0
         yield from self._join()
 
@@ -94,29 +96,31 @@ class Node:
 
     def collective(
         self, call: Call, data: np.ndarray | None = None, out: np.ndarray | None = None
-    ) -> Steps[np.ndarray | None]:
+    ) -> Routine[np.ndarray | None]:
         """Gives `data` and returns what this rank gets: None, `out`, or a new array with a block a row.
 
         Both hold whole blocks in rank order, in any shape, and may overlap. `out` is contiguous. Where
         the rank gives or gets nothing they are ignored. A send involves only the ranks on its `route`.
         """
-        blocks_in, blocks_out, pieces = self._prepared.get(call) or self._prepare(call)
-        if not blocks_out:
+        blocks_given, blocks_got, pieces = self._prepared.get(call) or self._prepare(call)
+        if not blocks_got:
             out = None
         elif out is None:
-            out = np.empty((blocks_out, call.count), call.dtype)
+            out = np.empty((blocks_got, call.count), call.dtype)
         elif not (out.flags.c_contiguous and out.flags.writeable):
             raise ValueError("a collective's output must be contiguous and writable")
-        given, got = _flat(call, data, blocks_in, "input"), _flat(call, out, blocks_out, "output")
+        given, got = _flat(call, data, blocks_given, "input"), _flat(call, out, blocks_got, "output")
         if len(pieces) > 1 and np.may_share_memory(given, got):
             given = given.copy()
         for piece in pieces:
-            piece.load(given)
+            if piece.send:
+                piece.send.load(given)
             yield from self.run(piece.program, piece.signatures)
-            piece.unload(got)
+            if piece.reply:
+                piece.reply.unload(got)
         return out
 
-    def run(self, program: Program, signatures: Sequence[int] = (0,) * 4) -> Steps[None]:
+    def run(self, program: Program, signatures: Sequence[int] = (0,) * 4) -> Routine[None]:
         """Runs a program that involves other boards. If it fails for any reason, they all hear of it.
 
         `signatures` has the two words that it sends to each neighbour, for the message if one disagrees.
@@ -143,7 +147,7 @@ class Node:
                 raise failure from None
             raise
 
-    def leave(self) -> Steps[None]:
+    def leave(self) -> Routine[None]:
         """Lets the other ranks finish what they have begun; one that then waits for this rank fails."""
         if self.is_healthy:
             yield from self._join(leaving=1)
@@ -154,20 +158,21 @@ class Node:
         ports = (NetStatus.PORT0, NetStatus.PORT1) if self.size > 1 else ()
         return [(port, self._fields(at, network.PORT_FIELDS)) for port, at in enumerate(ports)]
 
-    def _prepare(self, call: Call) -> tuple[int, int, list[Piece]]:
+    def _prepare(self, call: Call) -> PreparedCall:
         prepared = prepare(call, self.rank, self.size, self.backend.buffers)
         if len(self._prepared) == MAX_KEPT_CALLS:
             self._prepared.clear()
-        if max(prepared[:2]) * call.count * call.dtype.itemsize <= MAX_KEPT_BYTES:
+        if max(prepared.blocks_given, prepared.blocks_got) * call.block_bytes <= MAX_KEPT_BYTES:
             self._prepared[call] = prepared
         return prepared
 
-    def _join(self, **more: int) -> Steps[None]:
+    def _join(self, **more: int) -> Routine[None]:
+        """Runs the join job. `more` has further fields of it: `leaving`, or a fault."""
         job = NET_JOIN.job(
             session=self.session,
             rank=self.rank,
             last_rank=self.size - 1,
-            silence_log2=SILENCE_LOG2[self.backend.simulated],
+            silence_log2=SIMULATED_SILENCE_LOG2 if self.backend.simulated else SILENCE_LOG2,
             positions0=self._positions[0],
             positions1=self._positions[1],
             **more,
@@ -184,6 +189,7 @@ class Node:
         return faults.unpack(self._registers.read(int(register)), widths)
 
     def _finish(self, timeout: float | None = None) -> None:
+        """Waits for the program, and counts its cycles."""
         meter = self._runner.meter
         before = meter.cycles or 0
         self._runner.finish(timeout)
@@ -193,33 +199,40 @@ class Node:
 
     def _fail(self, signatures: Sequence[int], error: BaseException) -> RingError:
         """Stops the board, and leaves it telling its neighbours why."""
-        state = {"fault": int(NetError.ABANDONED), "fault_rank": self.rank, "fault_port": 0}
+        fault = {"fault": int(NetError.ABANDONED), "fault_rank": self.rank, "fault_port": 0}
         message = f"rank {self.rank} gave up: {str(error) or type(error).__name__}"
         with suppress(DeviceError):  # the first error says more
-            found = self._fields(NetStatus.STATE, network.STATE_FIELDS)
-            is_own = found["fault_rank"] == self.rank
-            if found["fault"] and not (is_own and found["fault"] == NetError.ABANDONED):
-                state = {name: found[name] for name in state}
-                message = faults.describe_fault(state, self.size)
-                if is_own and found["fault"] == NetError.DISAGREE:
-                    rival = [
-                        self._registers.read(int(at)) for at in (NetStatus.RIVAL_LOW, NetStatus.RIVAL_HIGH)
-                    ]
-                    own = signatures[2 * found["fault_port"] :][:2]
-                    message += (
-                        f": rank {self.rank} calls {faults.describe_signature(*own)}, but rank "
-                        f"{faults.neighbour(self.rank, found['fault_port'], self.size)} calls "
-                        f"{faults.describe_signature(*rival)}"
-                    )
+            if found := self._fault_of_the_ring():
+                fault = found
+                message = faults.describe_fault(fault, self.size)
+                if (fault["fault"], fault["fault_rank"]) == (NetError.DISAGREE, self.rank):
+                    message += f": {self._disagreement(signatures, fault['fault_port'])}"
             elif late := self.waiting_for():
-                message += f"; it was waiting for rank {' and rank '.join(map(str, sorted(late)))}"
+                message += f"; it was waiting for {faults.name_ranks(late)}"
             self._runner.reset()
-            complete(self._join(**state))
-        self._failure = RingError(message, state["fault_rank"])
+            complete(self._join(**fault))
+        self._failure = RingError(message, fault["fault_rank"])
         return self._failure
+
+    def _fault_of_the_ring(self) -> Fields | None:
+        """The fault that the network block holds, unless it is only that this host gave up."""
+        fault = self._fields(NetStatus.STATE, network.FAULT_FIELDS)
+        is_own_doing = (fault["fault"], fault["fault_rank"]) == (NetError.ABANDONED, self.rank)
+        return fault if fault["fault"] and not is_own_doing else None
+
+    def _disagreement(self, signatures: Sequence[int], port: int) -> str:
+        """What this rank and its neighbour on `port` each called."""
+        own = signatures[SIGNATURE_WORDS * port : SIGNATURE_WORDS * (port + 1)]
+        rival = [self._registers.read(int(at)) for at in (NetStatus.RIVAL_LOW, NetStatus.RIVAL_HIGH)]
+        other = faults.neighbour(self.rank, port, self.size)
+        return (
+            f"rank {self.rank} calls {faults.describe_signature(*own)}, "
+            f"but rank {other} calls {faults.describe_signature(*rival)}"
+        )
 
 
 def _flat(call: Call, array: np.ndarray | None, blocks: int, name: str) -> np.ndarray:
+    """The call's input or output in one dimension, once its size and type have been checked."""
     if not blocks:
         return _NOTHING
     if array is None or array.dtype != call.dtype or array.size != blocks * call.count:

@@ -10,7 +10,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, Timer
 from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamSink, AxiStreamSource
 
-from pynq_mmul.devices.network.plans import plan
+from pynq_mmul.devices.network.packets import packets_of
 from pynq_mmul.hardware import registers
 from pynq_mmul.hardware.jobs.network import NET_COLLECTIVE, NET_HALO, NET_JOIN, Collective, NetStatus
 
@@ -70,7 +70,7 @@ async def a_sum_survives_a_damaged_frame(dut):
     data = np.random.default_rng(1).integers(-(2**30), 2**30, (2, 801), np.int32)
     length = data[0].nbytes
     for board in boards:
-        given, got = plan(Collective.ALLREDUCE, length, 0, 0, board.rank, 2)
+        given, got = packets_of(Collective.ALLREDUCE, length, 0, 0, board.rank, 2)
         packet = np.zeros(16 * given.beats, np.uint8)
         given.pack(data[board.rank].view(np.uint8)[None], packet)
         sizes = {"block_words": given.block_words, "chunk_words": given.chunk_words}
@@ -84,7 +84,7 @@ async def a_sum_survives_a_damaged_frame(dut):
     for board in boards:
         result = np.empty((1, length), np.uint8)
         packet = np.frombuffer((await board.to_dma.recv()).tdata, np.uint8)
-        plan(Collective.ALLREDUCE, length, 0, 0, board.rank, 2)[1].unpack(packet, result)
+        packets_of(Collective.ALLREDUCE, length, 0, 0, board.rank, 2)[1].unpack(packet, result)
         assert np.array_equal(result.view(np.int32)[0], data.sum(0))
         await board.finish()
         assert board.to_ip.empty()

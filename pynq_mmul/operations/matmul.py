@@ -1,14 +1,15 @@
 """`A @ B` and its epilogue as users ask for them: checks, and NumPy's rules for shapes."""
 
+import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
 from ..devices.host_epilogue import apply_epilogue
-from ..devices.weights import Weights
+from ..devices.weights import Weights, values_of
 from ..graph.epilogue import INT32, Epilogue
 from ..graph.tensor import Shape
 from ..support.arguments import require_memory
@@ -17,7 +18,7 @@ from .epilogue import check_epilogue
 from .operands import as_8_bit, check_result_type
 from .stacks import multiply_stacks
 
-MIN_PROGRESS_MACS = 1 << 20  # even a simulator does fewer long before a bar would show
+MIN_PROGRESS_MACS = 1 << 20
 
 
 def matmul(
@@ -35,29 +36,44 @@ def matmul(
     """As `Accelerator.matmul`."""
     left = as_8_bit(a, "A")
     right = _own_weights(backend, b) if isinstance(b, Weights) else as_8_bit(b, "B")
-    columns = right.shape[-1] if len(right.shape) > 1 else 1
+    shape, columns, macs, is_small_matrix = _sizes(left.shape, right.shape)
     epilogue = check_epilogue(columns, shift, dtype, out, bias, scale, zero_point, table)
-    result = result_array(result_shape(left.shape, right.shape), epilogue.result_dtype, out)
-    if out is not None and _overlaps(out, left, right):
+    result = result_array(shape, epilogue.result_dtype, out)
+    if out is not None and (np.may_share_memory(out, left) or np.may_share_memory(out, values_of(right))):
         result = np.empty_like(result)
 
-    macs = result.size * left.shape[-1]
-    if macs >= MIN_PROGRESS_MACS:
+    if is_small_matrix:
+        backend.run_product(left, right, epilogue, result)
+    elif macs:
         with Progress("matmul", macs, "MAC"):
             _multiply(backend, left, right, epilogue, result)
-    elif macs:
-        _multiply(backend, left, right, epilogue, result)
     elif result.size:
         _fill_from_empty_sums(epilogue, columns, result)
 
     if out is None:
-        return result if result.ndim else result[()]
+        return result if shape else result[()]
     if result is not out:  # a masked array unmasks here
         out[...] = result
     return out
 
 
+class _Sizes(NamedTuple):
+    """What follows from the operands' shapes alone."""
+
+    result: Shape
+    columns: int
+    macs: int
+    is_small_matrix: bool  # two matrices, whose product ends long before a progress bar would show
+
+
 @lru_cache(256)
+def _sizes(a: Shape, b: Shape) -> _Sizes:
+    shape = result_shape(a, b)
+    macs = math.prod(shape) * a[-1]
+    is_small_matrix = len(a) == len(b) == 2 and 0 < macs < MIN_PROGRESS_MACS
+    return _Sizes(shape, b[-1] if len(b) > 1 else 1, macs, is_small_matrix)
+
+
 def result_shape(a: Shape, b: Shape) -> Shape:
     """The shape that `numpy.matmul` gives."""
     rows_of_b = b[-2] if len(b) > 1 else b[0]
@@ -97,10 +113,6 @@ def _own_weights(backend: Backend, weights: Weights) -> Weights:
     if weights.backend is not backend:
         raise ValueError(f"these weights belong to another device, {weights.backend.description}")
     return weights
-
-
-def _overlaps(out: np.ndarray, a: np.ndarray, b: np.ndarray | Weights) -> bool:
-    return np.may_share_memory(out, a) or (not isinstance(b, Weights) and np.may_share_memory(out, b))
 
 
 def _multiply(

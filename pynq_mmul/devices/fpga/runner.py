@@ -21,6 +21,7 @@ from .program import Program, base_of
 DEFAULT_TIMEOUT = 5.0
 SLOWEST_PACE = 4  # how many times its expected cycles a step gets before the timeout starts
 POLLS_PER_CHECK = 8  # of the state, for each read of the count of finished steps
+_QUICK_POLLS = range(4)  # a small job ends sooner than a watch on it could be set up
 
 # As plain integers, which are several times quicker to look up than the members of an enum.
 _IP_START = int(registers.Control.START)
@@ -100,16 +101,31 @@ class Runner:
         buffers = _buffers_of(program)
         for buffer in buffers:
             buffer.flush()
-        try:
-            self._start(program, buffers)
-            self.finish()
-        finally:
-            self.recover()
+        self.run(program)
         for index in program.written:
             buffers[index].invalidate()
 
     def start(self, program: Program) -> None:
-        self._start(program, _buffers_of(program))
+        buffers = _buffers_of(program)
+        if self._finish_detached:
+            self.join()
+        if program.pinned:
+            memory, base = program.pinned
+        else:
+            if self._stored is not program:
+                self._store(program)
+            memory, base = self._memory, self._base
+        cells = self._cells
+        self._is_unfinished = True
+        self._program = program
+        self._in_flight = [memory, *buffers]
+        self._running_mark[0] = cells.mark
+        if program.last_ip_step is not None:
+            cells.ip.write(registers.CONTROL, _IP_START)
+        cells.sequencer.write(_START, base)
+        meter = self._program_meter = self.meter
+        meter.starts += 1
+        meter.transfers += program.transfers
 
     def detach(self, finish: Callable[[], None]) -> None:
         """Lets the started program run on. The next start, or `join`, first calls `finish` to wait for it.
@@ -147,15 +163,17 @@ class Runner:
 
     def finish(self, timeout: float | None = None) -> int:
         """Waits for the program. Returns its cycles, and adds them to the operation that started it."""
-        sequencer = self._cells.sequencer
-        state = sequencer.read(_STATE)
-        if state & _IDLE:
-            advance(self._program.work)
+        read = self._cells.sequencer.read
+        for _ in _QUICK_POLLS:
+            state = read(_STATE)
+            if state & _IDLE:
+                advance(self._program.work)
+                break
         else:
             state = self._platform.waiting.time(self._wait, self.timeout if timeout is None else timeout)
         if code := (state >> _ERROR_SHIFT) & _ERROR_MASK:
             raise self._failure(code)
-        cycles = (state >> _HIGH_CYCLES_SHIFT) << 32 | sequencer.read(_CYCLES)
+        cycles = (state >> _HIGH_CYCLES_SHIFT) << 32 | read(_CYCLES)
         if cycles:  # the simulated HLS form has no clock
             self._program_meter.cycles = (self._program_meter.cycles or 0) + cycles
         self._note_stopped()
@@ -193,27 +211,6 @@ class Runner:
         self.stop_detached()
         self._stored = None
         self._memory = _NO_MEMORY
-
-    def _start(self, program: Program, buffers: list[Any]) -> None:
-        if self._finish_detached:
-            self.join()
-        if program.pinned:
-            memory, base = program.pinned
-        else:
-            if self._stored is not program:
-                self._store(program)
-            memory, base = self._memory, self._base
-        cells = self._cells
-        self._is_unfinished = True
-        self._program = program
-        self._in_flight = [memory, *buffers]
-        self._running_mark[0] = cells.mark
-        if program.last_ip_step is not None:
-            cells.ip.write(registers.CONTROL, _IP_START)
-        cells.sequencer.write(_START, base)
-        meter = self._program_meter = self.meter
-        meter.starts += 1
-        meter.transfers += program.transfers
 
     def _note_stopped(self) -> None:
         self._running_mark[0] = 0

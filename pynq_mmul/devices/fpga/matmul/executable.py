@@ -1,11 +1,10 @@
 """A graph, compiled for the matmul engine."""
 
-import operator
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,17 +24,6 @@ MIN_STAGED_BYTES = 1024
 CACHED_SCHEDULES = 32
 
 
-_strides_of = operator.attrgetter("strides")
-
-
-class _Call(NamedTuple):
-    """The arrays of a call, and the schedule that they got."""
-
-    arguments: list["weakref.ref[Any]"]
-    strides: list[tuple[int, ...]]
-    schedule: Schedule
-
-
 class FpgaExecutable(Executable):
     """It has a schedule for each way in which its recent calls' arrays were stored."""
 
@@ -45,7 +33,8 @@ class FpgaExecutable(Executable):
         self._locator = Locator(engine.engines, engine.buffers, graph)
         self._scheduler = Scheduler(engine, graph)
         self._schedule = lru_cache(CACHED_SCHEDULES)(self._scheduler.schedule)
-        self._last_call: _Call | None = None
+        self._last_schedule: Schedule | None = None
+        self._last_arguments: list[tuple[weakref.ref[Any], tuple[int, ...]]] = []  # with their strides
         self.last_timed: Schedule | TimedPrograms | None = None  # what ran last, in a call or in a slot
         if not graph.is_one_product:  # packs the weights now, and not in the first run
             self._scheduler.plan(batch_blocks(graph, STAGED_BYTES)[0].graph, False)
@@ -58,7 +47,7 @@ class FpgaExecutable(Executable):
                 schedule = self.last_timed = self._schedule_for(arguments, budget)
                 return schedule.run(engine.runner, engine.store, arguments)
             except OutOfContiguousMemory:
-                self._last_call = None
+                self._last_schedule = None
                 if not engine.drop_copies():
                     if budget <= MIN_STAGED_BYTES:
                         raise
@@ -78,18 +67,20 @@ class FpgaExecutable(Executable):
 
     def return_buffers(self) -> None:
         """Lets go of the pool's memory. The next run makes its schedule again."""
-        self._last_call = self.last_timed = None
+        self._last_schedule = self.last_timed = None
         self._schedule.cache_clear()
         if self.graph.is_one_product:  # a network keeps its tape, which takes long to make
             self._scheduler.plan.cache_clear()
 
     def _schedule_for(self, arguments: Sequence[Any], budget: int) -> Schedule:
         """An array never moves, so the same ones as last time, with the same strides, need no locating."""
-        references, strides = [*map(weakref.ref, arguments)], [*map(_strides_of, arguments)]
-        last = self._last_call
-        # While an object has a weak reference, `weakref.ref` gives that very one again.
-        if last and all(map(operator.is_, references, last.arguments)) and strides == last.strides:
-            return last.schedule
-        schedule = self._schedule(self._locator.locate(arguments), budget)
-        self._last_call = _Call(references, strides, schedule)
-        return schedule
+        if self._last_schedule:
+            for argument, (last, strides) in zip(arguments, self._last_arguments):  # noqa: B905
+                if last() is not argument or argument.strides != strides:
+                    break
+            else:
+                return self._last_schedule
+        self._last_schedule = None
+        self._last_arguments = [(weakref.ref(argument), argument.strides) for argument in arguments]
+        self._last_schedule = self._schedule(self._locator.locate(arguments), budget)
+        return self._last_schedule

@@ -17,7 +17,8 @@ from .weight_store import Residence, WeightStore
 class Schedule:
     """It keeps none of the caller's arrays alive, so it can be cached."""
 
-    launches: list[Launch]
+    first: Launch
+    later: list[Launch]
     in_place: list["weakref.ref[DmaBuffer]"]  # the caller's buffers that the fabric uses
     written_in_place: list["weakref.ref[DmaBuffer]"]
     b_residence: "weakref.ref[Residence] | None"  # if the call is a product whose B stays on the chip
@@ -29,15 +30,16 @@ class Schedule:
             buffer().flush()  # even a result, or the cache could later write the host's old values over it
         b_residence = self.b_residence() if self.b_residence else None
         store.begin(runner.resets)
-        if staying := b_residence or self.launches[0].tape_residence:
+        last = self.first
+        if staying := b_residence or last.tape_residence:
             store.note_use(staying)
 
-        last = self.launches[0]
         try:
-            last.stage(arguments)
+            if last.copies_in:
+                last.stage(arguments)
             running = last.claim_ring(store, b_residence)
             running.start(runner)
-            for launch in self.launches[1:]:
+            for launch in self.later:
                 launch.stage(arguments)
                 upcoming = launch.claim_ring(store, b_residence)
                 running.finish(runner)
@@ -45,14 +47,17 @@ class Schedule:
                 last.collect(arguments)
                 last, running = launch, upcoming
             running.finish(runner)
-        finally:
+        except BaseException:
             runner.recover()
+            raise
         store.end(runner.resets)
-        last.collect(arguments)
+
+        if last.copies_out:
+            last.collect(arguments)
         for buffer in self.written_in_place:
             buffer().invalidate()
 
     def cycles(self) -> list[int]:
         """Those of each operation in the last run, over all its launches."""
-        each = [launch.programs.cycles() for launch in self.launches if launch.programs]
+        each = [launch.programs.cycles() for launch in (self.first, *self.later) if launch.programs]
         return np.sum(each, axis=0).tolist() if len(set(map(len, each))) == 1 else []

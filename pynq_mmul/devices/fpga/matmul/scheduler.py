@@ -87,8 +87,10 @@ class Scheduler:
             in_place = usable  # the others are staged after all, which may change the blocks
 
         binder = Binder(self._engine, self._pooled_memory, transposed)
+        first, *later = [binder.launch(block) for block in blocks]
         return Schedule(
-            launches=[binder.launch(block) for block in blocks],
+            first,
+            later,
             in_place=[where.buffer for at, where in in_place.items() if not storage[at].residence],
             written_in_place=[where.buffer for at, where in in_place.items() if at >= len(graph.inputs)],
             b_residence=storage[1].residence if b_stays else None,

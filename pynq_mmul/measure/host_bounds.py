@@ -5,8 +5,8 @@ the bounds, so keep each a few percent above its count.
 """
 
 HOST_INSTRUCTIONS = {
-    "product": 960_000,
-    "repeated-product": 420_000,
+    "product": 290_000,
+    "repeated-product": 250_000,
     "network": 2_350_000,
     "poisson": 24_000_000,
     "obstacles": 350_000_000,

@@ -1,10 +1,14 @@
 """Runs that go on while the host does other things."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import pynq_mmul as pm
 from pynq_mmul.sim.faults import Fault
+from tests.hdl import ROOT
 from tests.layers import chained, exact_graph, inputs_of, random_network
 from tests.reference import exact_matmul, random_matrix
 
@@ -86,3 +90,19 @@ def test_closing_stops_a_run(rng):
         runner = dev.backend.runner
         assert runner.is_busy()
     assert not runner.is_busy()
+
+
+def test_exiting_stops_a_run_before_its_buffers_are_freed():
+    program = """
+import atexit
+atexit.register(lambda: print(runner.is_busy()))  # the first to be registered is the last to run
+import numpy as np
+import pynq_mmul as pm
+from tests.graph.test_slots import Stream
+dev = pm.open("rtl", "small")
+runner = dev.backend.runner
+Stream(dev, np.random.default_rng(0)).start(0)
+print(runner.is_busy())
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "False"], done.stderr

@@ -1,5 +1,6 @@
 """Starts programs and waits for them, and recovers the hardware when anything goes wrong."""
 
+import atexit
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -48,6 +49,8 @@ _WAITING_TEXT = {
     Waiting.FETCH: "the program itself",
 }
 _NO_MEMORY = np.empty(0, np.uint8)
+# Runners whose program runs on, by the process that started it. This keeps their buffers alive meanwhile.
+_detached: dict["Runner", int] = {}
 
 
 class Runner:
@@ -134,6 +137,7 @@ class Runner:
         """
         self._program_meter = Meter()
         self._finish_detached = finish
+        _detached[self] = os.getpid()
         self._is_unfinished = False
 
     def join(self) -> None:
@@ -142,12 +146,17 @@ class Runner:
             self._is_unfinished = True
             self._finish_detached = None
             finish()
+            del _detached[self]
 
     def stop_detached(self) -> None:
         """Stops the detached program, if there is one, before its buffers or the bitstream go."""
         if self._finish_detached:
             self._is_unfinished = True
             self.recover()
+
+    def stop_at_exit(self) -> None:
+        with self._platform.new_lock().held():
+            self.stop_detached()
 
     def pin(self, program: Program) -> None:
         """Gives a program memory of its own, so that the fabric need not wait for a copy when it starts."""
@@ -202,6 +211,7 @@ class Runner:
         self._stored = None
         self.clock_mhz = self._platform.running_clock_mhz()
         self._cells.reset(self.timeout)
+        _detached.pop(self, None)
         if self._pynq_dma:  # tells pynq's driver of the reset
             self._pynq_dma.sendchannel.start()
             self._pynq_dma.recvchannel.start()
@@ -283,6 +293,14 @@ class _ProgramWatch:
         if new_steps and self._program.work:
             advance(self._program.work * new_steps / self._program.steps_run)
         return new_steps
+
+
+@atexit.register
+def _stop_detached_programs() -> None:
+    """Python frees buffers as it exits, even those of a stream that nobody closed."""
+    for runner, process in list(_detached.items()):
+        if process == os.getpid():
+            runner.stop_at_exit()
 
 
 def _written(program: Program, memory: np.ndarray) -> int:

@@ -1,6 +1,7 @@
 """Graphs on every device, against the reference in tests/layers.py."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_a_product_takes_both_operands_from_layers(any_dev, rng):
     assert any_dev.last_run.starts <= 1
 
 
-@pytest.mark.parametrize("size", [(8, 12), (9, 7)], ids=str)
+@pytest.mark.parametrize("size", [(8, 12), (9, 7), (6, 32)], ids=str)
 @pytest.mark.parametrize("by_planes", [False, True])
 @pytest.mark.parametrize("scaled_first", [False, True])
 def test_a_strided_first_layer(any_dev, rng, size, by_planes, scaled_first):
@@ -118,6 +119,20 @@ def test_a_strided_first_layer(any_dev, rng, size, by_planes, scaled_first):
     planes = x.transpose(0, 3, 1, 2).copy().transpose(0, 2, 3, 1)
     for array in (x, planes):
         check_graph(any_dev, replace(graph, channels_first=graph.inputs if by_planes else ()), array)
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 7])
+@pytest.mark.parametrize("after_a_table", [False, True])
+def test_a_first_layer_of_any_stride(rng, channels, after_a_table):
+    lookup = Epilogue(dtype=INT8, table=random_matrix(rng, 256, INT8))
+    first = [Elementwise(input_dtype=INT8, channels=channels, epilogue=lookup)] if after_a_table else []
+    with pm.open("hls", "small") as dev:
+        for stride, by_planes in product([(2, 2), (1, 2), (2, 1), (3, 3), (4, 4), (2, 3)], [False, True]):
+            layer = convolution(rng, channels, 4, taps=5)
+            strided = replace(layer, window=replace(layer.window, stride=stride))
+            graph = chained([*first, strided], (2, 6, 48, channels))
+            hinted = replace(graph, channels_first=graph.inputs if by_planes else ())
+            check_graph(dev, hinted, *inputs_of(rng, graph))
 
 
 def test_a_leaky_relu_has_a_scale_for_negative_sums(host, rng):

@@ -76,7 +76,7 @@ class FpgaExecutable(Executable):
         """An array never moves, so the same ones as last time, with the same strides, need no locating."""
         if self._last_schedule:
             for argument, (last, strides) in zip(arguments, self._last_arguments):  # noqa: B905
-                if last() is not argument or argument.strides != strides:
+                if argument.strides != strides or last() is not argument:
                     break
             else:
                 return self._last_schedule

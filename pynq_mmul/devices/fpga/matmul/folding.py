@@ -4,11 +4,16 @@ The engine pads each pixel to 16 channels, so a photograph's three would leave i
 pixels stored as one of 12 channels, a 7 x 7 kernel of stride 2 becomes a 4 x 4 kernel of stride 1. The host
 has to lay the input out in any case, and still writes each byte once.
 
-A layer that scales each channel of the input first, as for a camera's bytes, runs on the folded pixels.
+A camera's bytes first meet a layer that scales each channel. That layer can do the folding as well, which
+leaves the host a plain copy: it reads 2 rows of 16 pixels as one pixel, and writes 8 folded pixels as one.
 """
 
+import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +21,17 @@ from ....graph.graph import Graph, Operation
 from ....graph.layers import POINTWISE, Convolution, Elementwise, Layer, Window
 from ....graph.tensor import Tensor
 from ....hardware.jobs.matmul import TILE
-from .jobs import ceil_div
+from .jobs import ceil_div, round_up
+
+WORD_BYTES = 8, 4, 2, 1  # NumPy copies any of these as fast as a byte
+MIN_VALUES_BY_CHANNEL = 1024
 
 
 @dataclass(frozen=True)
 class Folding:
     """How the pixels of a patch, `stride` in size, become the channels of one pixel.
 
-    Bytes that lie side by side in the caller's array stay so, and can be copied two at a time. So the order
+    Bytes that lie side by side in the caller's array stay so, and are copied a word at a time. So the order
     is (row, column, channel), or (row, channel, column) for an array that comes `by_planes`.
     """
 
@@ -31,74 +39,81 @@ class Folding:
     channels: int
     by_planes: bool
     zero_point: int  # fills the patches that reach past the image's edge
+    on_device: bool
 
     def tensor(self, image: Tensor) -> Tensor:
         (batch, height, width, channels), (down, across) = image.shape, self.stride
         shape = batch, ceil_div(height, down), ceil_div(width, across), down * across * channels
         return Tensor(shape, image.dtype, image.name)
 
-    def copy(self, x: np.ndarray, folded: np.ndarray) -> None:
-        (down, across), (batch, height, width, _) = self.stride, folded.shape
-        missing_rows, missing_columns = height * down - x.shape[1], width * across - x.shape[2]
-        if missing_rows or missing_columns:
-            edges = (0, 0), (0, missing_rows), (0, missing_columns), (0, 0)
-            x = np.pad(x, edges, constant_values=self.zero_point)
-        if self.by_planes:
-            patches = x.reshape(batch, height, down, width, across, self.channels)
-            runs = [
-                patches[:, :, row, :, :, channel] for row in range(down) for channel in range(self.channels)
-            ]
-        else:
-            patches = x.reshape(batch, height, down, width, across * self.channels)
-            runs = [patches[:, :, row] for row in range(down)]
-        length = runs[0].shape[3]
-        for index, run in enumerate(runs):
-            copy_pixels(run, folded[..., index * length : (index + 1) * length])
+    def sources(self) -> np.ndarray:
+        """For each folded channel, its flat index in a patch of (row, column, channel)."""
+        patch = np.arange(math.prod(self.stride) * self.channels).reshape(*self.stride, self.channels)
+        return (patch.swapaxes(1, 2) if self.by_planes else patch).ravel()
 
-    def arrange(self, patches: np.ndarray) -> np.ndarray:
-        """Merges the last three axes, (row, column, channel), into the folded channels."""
-        ordered = patches.swapaxes(-1, -2) if self.by_planes else patches
-        return ordered.reshape(*patches.shape[:-3], -1)
+    def copier(self, target: np.ndarray) -> Callable[[np.ndarray], None]:
+        """A function that writes an image into the array for the folded graph's input."""
+        if self.on_device:
+            return partial(np.copyto, target.reshape(*target.shape[:2], -1, self.channels))
+        (down, across), (batch, height, width, _) = self.stride, target.shape
+        planes, run = (self.channels, across) if self.by_planes else (1, across * self.channels)
+        word = np.dtype(f"u{next(size for size in WORD_BYTES if run % size == 0)}")
+        words = np.ndindex(down, planes, run // word.itemsize)
+        lanes = list(zip(words, np.moveaxis(target.view(word), 3, 0), strict=True))
+
+        def fold(x: np.ndarray) -> None:
+            rows, columns = height * down - x.shape[1], width * across - x.shape[2]
+            if rows or columns:
+                x = np.pad(x, ((0, 0), (0, rows), (0, columns), (0, 0)), constant_values=self.zero_point)
+            in_order = np.ascontiguousarray(x.transpose(0, 3, 1, 2) if self.by_planes else x)
+            patches = in_order.reshape(batch, planes, height, down, width, run).view(word)
+            for (row, plane, index), lane in lanes:
+                lane[...] = patches[:, plane, :, row, :, index]
+
+        return fold
 
 
-def copy_pixels(x: np.ndarray, target: np.ndarray) -> None:
-    """NumPy is slow along a short last axis, so a few channels go one by one, or in pairs."""
-    channels = x.shape[-1]
-    if 2 * channels > TILE:
+def copy_pixels(target: np.ndarray, x: np.ndarray) -> None:
+    """For an input that is not folded. NumPy is slow along a short last axis, so few channels go one by one."""
+    if 2 * x.shape[-1] > TILE or x.size < MIN_VALUES_BY_CHANNEL:
         target[...] = x
         return
-    if channels % 2 == 0 and x.strides[-1] == 1:
-        x, target = x.view(np.uint16), target.view(np.uint16)
     for channel in range(x.shape[-1]):
         target[..., channel] = x[..., channel]
 
 
+class _Stem(NamedTuple):
+    """An input, and the only operations that read it."""
+
+    image: Tensor
+    scaling: Operation | None  # of each channel, if that comes first
+    convolution: Operation
+
+
 def fold_inputs(graph: Graph) -> tuple[Graph, list[Folding | None]]:
     """A graph that takes some inputs folded, and the folding of each input."""
-    uses = Counter(tensor.base for tensor in graph.tensors())
-    readers = {operation.input: operation for operation in graph.operations}
-
-    def only_reader(tensor: Tensor) -> Operation | None:
-        return readers.get(tensor) if uses[tensor] == 2 else None  # the other use is where it comes from
-
     inputs, foldings, replacements = [], [], {}
     for image in graph.inputs:
-        scaling, convolution = None, only_reader(image)
-        if convolution and _scales_each_channel(convolution):
-            scaling, convolution = convolution, only_reader(convolution.output)
-        folding = (
-            _choose_folding(convolution, scaling, image in graph.channels_first) if convolution else None
-        )
-        if convolution and folding:
-            source = image = folding.tensor(image)
-            if scaling:
-                source = folding.tensor(scaling.output)
-                replacements[scaling] = Operation(_folded_scaling(scaling.layer, folding), image, source)
-            replacements[convolution] = _folded_convolution(convolution, folding, source)
+        stem = _stem_of(graph, image)
+        folding = _choose_folding(stem, image in graph.channels_first) if stem else None
+        if stem and folding:
+            image, operations = _fold_stem(stem, folding)
+            replacements.update(operations)
         inputs.append(image)
         foldings.append(folding)
-    operations = [replacements.get(operation, operation) for operation in graph.operations]
-    return Graph(inputs, operations, graph.outputs), foldings
+    folded = [replacements.get(operation, operation) for operation in graph.operations]
+    return Graph(inputs, folded, graph.outputs), foldings
+
+
+def _stem_of(graph: Graph, image: Tensor) -> _Stem | None:
+    uses = Counter(tensor.base for tensor in graph.tensors())
+    # A tensor that one operation reads has one use more, which is where it comes from.
+    only_readers = {operation.input: operation for operation in graph.operations if uses[operation.input] == 2}
+    first = only_readers.get(image)
+    if first is None or not _scales_each_channel(first):
+        return _Stem(image, None, first) if first else None
+    second = only_readers.get(first.output)
+    return _Stem(image, first, second) if second else None
 
 
 def _scales_each_channel(operation: Operation) -> bool:
@@ -110,26 +125,71 @@ def _scales_each_channel(operation: Operation) -> bool:
     return is_per_channel and operation.residual is None
 
 
-def _choose_folding(convolution: Operation, scaling: Operation | None, by_planes: bool) -> Folding | None:
+def _choose_folding(stem: _Stem, by_planes: bool) -> Folding | None:
     """None if folding gains nothing."""
-    layer, window = convolution.layer, convolution.layer.window
+    layer = stem.convolution.layer
     if not isinstance(layer, Convolution) or layer.groups > 1 or 2 * layer.channels > TILE:
         return None
-    if window.stride == (1, 1) or window.kernel == (1, 1) or window.dilation != (1, 1):
+    if layer.window.stride == (1, 1) or layer.window.kernel == (1, 1) or layer.window.dilation != (1, 1):
         return None
-    _, height, width, _ = convolution.input.shape
-    if scaling and (height % window.stride[0] or width % window.stride[1]):
+    (_, height, width, channels), (down, across) = stem.image.shape, layer.window.stride
+    if stem.scaling and (height % down or width % across):
         return None  # there may be no byte that the scaling turns into the padding's value
-    return Folding(window.stride, layer.channels, by_planes, layer.input_zero_point)
+    has_whole_beats = width * channels % math.lcm(across * channels, TILE) == 0
+    on_device = stem.scaling is not None and not by_planes and has_whole_beats
+    return Folding((down, across), channels, by_planes, layer.input_zero_point, on_device)
+
+
+def _fold_stem(stem: _Stem, folding: Folding) -> tuple[Tensor, dict[Operation, Operation]]:
+    """The graph's new input, and what takes the place of each operation."""
+    folded = folding.tensor(stem.convolution.input)
+    replacements = {stem.convolution: _folded_convolution(stem.convolution, folding, folded)}
+    if stem.scaling is None:
+        return folded, replacements
+    if folding.on_device:
+        scaling = _scaling_that_folds(stem.scaling, folding, folded)
+    else:
+        scaling = Operation(_folded_scaling(stem.scaling.layer, folding), folding.tensor(stem.image), folded)
+    return scaling.input, replacements | {stem.scaling: scaling}
 
 
 def _folded_scaling(layer: Layer, folding: Folding) -> Layer:
-    channels = folding.arrange(np.broadcast_to(np.arange(layer.channels), (*folding.stride, layer.channels)))
+    channels = folding.sources() % layer.channels
     layer = replace(layer, channels=len(channels), epilogue=layer.epilogue.for_columns(channels))
     if isinstance(layer, Convolution):
         weights, zero_point = layer.weights[..., channels], layer.weight_zero_point[channels]
         return replace(layer, weights=weights, weight_zero_point=zero_point)
     return layer
+
+
+def _scaling_that_folds(scaling: Operation, folding: Folding, folded: Tensor) -> Operation:
+    """A convolution whose pixels are runs of patches that fill whole beats. Each column picks one byte."""
+    layer, image, (down, across) = scaling.layer, scaling.input, folding.stride
+    run, pitch = across * layer.channels, round_up(folded.channels, TILE)
+    patches = math.lcm(run, TILE) // run
+    patch, lane = np.divmod(np.arange(patches * pitch), pitch)
+    row, byte = np.divmod(lane % folded.channels, run)  # the padding's lanes repeat the first ones
+    channels = byte % layer.channels
+
+    gains, zero_points, input_zero_point = np.ones(layer.channels, np.uint8), np.zeros(layer.channels, np.uint8), 0
+    if isinstance(layer, Convolution):
+        gains, zero_points, input_zero_point = layer.weights.ravel(), layer.weight_zero_point, layer.input_zero_point
+    weights = np.tile(zero_points[channels], (down, 1, patches * run, 1))
+    weights[row, 0, patch * run + byte, np.arange(len(channels))] = gains[channels]
+    convolution = Convolution(
+        input_dtype=image.dtype,
+        channels=patches * run,
+        window=Window((down, 1), (down, 1)),
+        epilogue=layer.epilogue.for_columns(channels),
+        weights=weights,
+        weight_zero_point=zero_points[channels],
+        input_zero_point=input_zero_point,
+    )
+    batch, height, width, _ = folded.shape
+    rows = Tensor((batch, height * down, width // patches, patches * run), image.dtype, image.name)
+    # Each pixel of this view runs on through the next ones in memory.
+    runs = folded[:, :, ::patches].channel_range(0, patches * pitch)
+    return Operation(convolution, rows, runs)
 
 
 def _folded_convolution(operation: Operation, folding: Folding, source: Tensor) -> Operation:
@@ -143,9 +203,8 @@ def _folded_convolution(operation: Operation, folding: Folding, source: Tensor) 
     weights = np.empty((kernel[0] * down, kernel[1] * across, channels, columns), layer.weights.dtype)
     weights[...] = layer.weight_zero_point
     weights[first_row : first_row + height, first_column : first_column + width] = layer.weights
-    patches = weights.reshape(kernel[0], down, kernel[1], across, channels, columns).transpose(
-        0, 2, 5, 1, 3, 4
-    )
+    patches = weights.reshape(kernel[0], down, kernel[1], across * channels, columns).swapaxes(1, 2)
+    folded_weights = patches.reshape(*kernel, -1, columns)[:, :, folding.sources()]
 
     # The padding after the image is whatever keeps the output's size.
     bottom = operation.output.shape[1] + kernel[0] - 1 - top - source.shape[1]
@@ -154,6 +213,6 @@ def _folded_convolution(operation: Operation, folding: Folding, source: Tensor) 
         layer,
         channels=source.channels,
         window=Window(kernel, padding=(top, left, bottom, right)),
-        weights=folding.arrange(patches).swapaxes(2, 3),
+        weights=folded_weights,
     )
     return replace(operation, layer=folded, input=source)

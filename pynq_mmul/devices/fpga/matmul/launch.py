@@ -20,9 +20,8 @@ class CopyIn:
 
     argument: int
     index: Index
-    target: np.ndarray
+    write: Callable[[np.ndarray], None]  # puts the piece in DMA memory
     transposed: bool = False  # the argument's last two axes are swapped before it is indexed
-    copy: Callable[[np.ndarray, np.ndarray], None] | None = None  # in place of a plain assignment
     zeroed: np.ndarray | None = None  # padding that counts toward the sums
 
     def run(self, arguments: Sequence[Any]) -> None:
@@ -31,10 +30,7 @@ class CopyIn:
             source = source.swapaxes(-1, -2)
         if self.index:
             source = source[self.index]
-        if self.copy:
-            self.copy(source, self.target)
-        else:
-            self.target[...] = source
+        self.write(source)
         if self.zeroed is not None:
             self.zeroed[...] = 0
 

@@ -207,17 +207,18 @@ class Binder:
 
     def _copy_in(self, block: PlannedBlock, at: int, location: Location) -> CopyIn:
         plan, tensor = block.plan, block.plan.arguments[at]
-        copy = CopyIn(
-            at, block.indices[at], location.array(tensor), transposed=self._transposed_b and at == 1
-        )
+        target = location.array(tensor)
+        if folding := plan.foldings[at]:
+            write = folding.copier(target)
+        elif plan.tiling.matrices:
+            write = partial(target.__setitem__, ...)
+        else:
+            write = partial(copy_pixels, target)
+        copy = CopyIn(at, block.indices[at], write, transposed=self._transposed_b and at == 1)
         pitch = plan.tiling.pitches[tensor]
         multiplied = [op.input.base for op in plan.tiling.graph.operations if isinstance(op.layer, Product)]
         if tensor in multiplied and pitch > tensor.channels:  # it meets rows of tiles that B did not fill
             copy.zeroed = location.array(tensor.channel_range(tensor.channels, pitch))
-        if folding := plan.foldings[at]:
-            copy.copy = folding.copy
-        elif not plan.tiling.matrices:
-            copy.copy = copy_pixels
         return copy
 
     def _programs_for(self, plan: Plan, locations: dict[Tensor, Location]) -> ProgramsAt:

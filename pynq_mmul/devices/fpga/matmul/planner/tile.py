@@ -152,7 +152,7 @@ def _piece_of_b(tiling: Tiling, b: Tensor, part: Part) -> View:
 
 def _stored_channels(tiling: Tiling, view: View, channels: range) -> View:
     """The last channels of a pixel take its padding along."""
-    stored = tiling.pitches[view.base] - view.first_channel
+    stored = max(view.channels, tiling.pitches[view.base] - view.first_channel)
     return view.channel_range(channels.start, min(round_up(channels.stop, TILE), stored))
 
 

@@ -23,9 +23,9 @@ FPGA = "tests/devices/fpga"
 BUFFERS, FAULTS, PROGRAMS, SHAPES = (
     f"{FPGA}/test_{name}.py" for name in ("buffers", "faults", "programs", "products")
 )
-LAYERS = "tests/operations/test_layers.py tests/operations/test_epilogue.py"
+LAYERS = "tests/graph tests/operations/test_epilogue.py"
 SEQUENCER = "rtl/sequencer/mmul_sequencer_"
-PRODUCTS, WEIGHTS = DRIVER + "matmul/products.py", DRIVER + "matmul/weight_store.py"
+GRAPHS, WEIGHTS = DRIVER + "matmul/", DRIVER + "matmul/weight_store.py"
 HLS = "tests/devices/fpga/test_products.py tests/ip/test_hls_test_bench.py"
 NETWORK, SPREAD, RANKS = (
     "pynq_mmul/devices/network/",
@@ -89,20 +89,24 @@ BUGS = [
     Bug("HLS saturates to -127", "hls/matmul_results.cpp", "-128 : 0", "-127 : 0", HLS),
     Bug("HLS takes a B that does not fit", "hls/matmul.cpp",
         "plain.b_base + k_tiles * n_tiles", "k_tiles * n_tiles", HLS),
-    Bug("dropped flush of arrays in place", PRODUCTS, "buffer.flush()  #", "pass  #", BUFFERS),
+    Bug("dropped flush of arrays in place", GRAPHS + "schedule.py",
+        "buffer().flush()  #", "pass  #", BUFFERS),
     Bug("staging buffers start dirty", DRIVER + "buffers.py", ".flush()  # or its zeros", "  #", BUFFERS),
-    Bug("dropped invalidate", PRODUCTS, "buffer_of(memory).invalidate()", "pass", BUFFERS),
-    Bug("one staging buffer for two programs", PRODUCTS, 'f"a {turn % 2}"', '"a"', SHAPES),
-    Bug("a repeat after the weights have moved", PRODUCTS, "changes == store.changes", "True", BUFFERS),
-    Bug("a repeat is not flushed", DRIVER + "runner.py",
-        "            buffer.flush()", "            pass", BUFFERS),
+    Bug("dropped invalidate", GRAPHS + "launch.py", "buffer.invalidate()", "pass", BUFFERS),
+    Bug("one staging buffer for two programs", GRAPHS + "scheduler.py", " {turn % 2}", "", SHAPES),
+    Bug("a repeat after the weights have moved", WEIGHTS, "victim.start = None", "pass", BUFFERS),
+    Bug("a repeat on other arrays", GRAPHS + "executable.py", " or last() is not argument", "", BUFFERS),
+    Bug("a slot is not run again after a reset", GRAPHS + "slot.py", "self.start()\n", "break\n", LAYERS),
     Bug("weights trusted after a reset", WEIGHTS, "self._sound_at != resets", "self._sound_at is None", FPGA),
     Bug("weights trusted after Ctrl-C", WEIGHTS, "        self._sound_at = None\n", "", FAULTS),
     Bug("weights overlap", WEIGHTS, "% self.tiles >= tiles", "% self.tiles >= tiles - 1", FPGA),
-    Bug("prefetching overwrites a layer in use", DRIVER + "matmul/layers.py",
-        "starts[index] + ring, ", "", LAYERS),
-    Bug("live tensors share memory", DRIVER + "matmul/layers.py",
-        ".start, index + 1)", ".start, index)", LAYERS),
+    Bug("prefetching overwrites a layer in use", GRAPHS + "planner/ring.py",
+        "min(wanted, room)", "wanted", LAYERS),
+    Bug("B loads before it is computed", GRAPHS + "planner/ring.py",
+        "earliest_step=earliest", "earliest_step=0", LAYERS),
+    Bug("live tensors share memory", GRAPHS + "planner/place.py",
+        "range(first, index + 1)", "range(first, index)", LAYERS),
+    Bug("A's padding is not zeroed", GRAPHS + "launch.py", "self.zeroed[...] = 0", "pass", SHAPES),
     Bug("a folded image is padded with zeros", DRIVER + "matmul/folding.py",
         "values=self.zero_point", "values=0", LAYERS),
     Bug("unaligned view sent in place", DRIVER + "buffers.py",
@@ -112,7 +116,7 @@ BUGS = [
     Bug("IP not reset", DRIVER + "cells.py", "self._reset_line.write(0, 1)", "pass", FPGA),
     Bug("another driver's job unnoticed", DRIVER + "runner.py",
         "or not self._cells.is_marked()", "", FPGA),
-    Bug("partial sums in 32 bits", "pynq_mmul/operations/matmul.py",
+    Bug("partial sums in 32 bits", "pynq_mmul/devices/host_product.py",
         ".shape, np.int64)", ".shape, np.int32)", FPGA),
     Bug("no lock", "pynq_mmul/support/locks.py",
         "self._threads = thread_lock()", "self._threads = threading.Semaphore(99)", FPGA),

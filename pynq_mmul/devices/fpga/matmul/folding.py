@@ -74,7 +74,7 @@ class Folding:
 
 
 def copy_pixels(target: np.ndarray, x: np.ndarray) -> None:
-    """For an input that is not folded. NumPy is slow along a short last axis, so few channels go one by one."""
+    """For an unfolded input. NumPy is slow along a short last axis, so a few channels go one by one."""
     if 2 * x.shape[-1] > TILE or x.size < MIN_VALUES_BY_CHANNEL:
         target[...] = x
         return
@@ -108,7 +108,9 @@ def fold_inputs(graph: Graph) -> tuple[Graph, list[Folding | None]]:
 def _stem_of(graph: Graph, image: Tensor) -> _Stem | None:
     uses = Counter(tensor.base for tensor in graph.tensors())
     # A tensor that one operation reads has one use more, which is where it comes from.
-    only_readers = {operation.input: operation for operation in graph.operations if uses[operation.input] == 2}
+    only_readers = {
+        operation.input: operation for operation in graph.operations if uses[operation.input] == 2
+    }
     first = only_readers.get(image)
     if first is None or not _scales_each_channel(first):
         return _Stem(image, None, first) if first else None
@@ -171,9 +173,17 @@ def _scaling_that_folds(scaling: Operation, folding: Folding, folded: Tensor) ->
     row, byte = np.divmod(lane % folded.channels, run)  # the padding's lanes repeat the first ones
     channels = byte % layer.channels
 
-    gains, zero_points, input_zero_point = np.ones(layer.channels, np.uint8), np.zeros(layer.channels, np.uint8), 0
+    gains, zero_points, input_zero_point = (
+        np.ones(layer.channels, np.uint8),
+        np.zeros(layer.channels, np.uint8),
+        0,
+    )
     if isinstance(layer, Convolution):
-        gains, zero_points, input_zero_point = layer.weights.ravel(), layer.weight_zero_point, layer.input_zero_point
+        gains, zero_points, input_zero_point = (
+            layer.weights.ravel(),
+            layer.weight_zero_point,
+            layer.input_zero_point,
+        )
     weights = np.tile(zero_points[channels], (down, 1, patches * run, 1))
     weights[row, 0, patch * run + byte, np.arange(len(channels))] = gains[channels]
     convolution = Convolution(

@@ -23,14 +23,22 @@ def simulate(sources, folder, test_filter):
     bench = sources | PRIMITIVES | read_sources([HERE / "bench.sv"])
     env = {"COCOTB_TEST_FILTER": test_filter}
     run_cocotb(
-        "tests.ip.ethernet.at_the_pins", "ethernet_bench", bench, folder, build_args=["--timing"], env=env
+        "tests.ip.ethernet.at_the_pins",
+        "ethernet_bench",
+        bench,
+        folder,
+        build_args=["--timing"],
+        env=env,
+        public=["mmul_phy_setup"],
     )
 
 
+@pytest.mark.slow
 def test_frames_and_faults(sources, tmp_path):
     simulate(sources, tmp_path, "^(?!.*(every_length|latency|the_phys_are_set_up))")
 
 
+@pytest.mark.slow
 def test_phy_setup(sources, tmp_path):
     simulate(sources, tmp_path, "the_phys_are_set_up")
 
@@ -41,6 +49,7 @@ def test_every_length(sources, tmp_path):
     simulate(sources, tmp_path, "every_length")
 
 
+@pytest.mark.slow
 def test_latency(sources, tmp_path):
     simulate(sources, tmp_path, "latency")
     delays = json.loads((tmp_path / "latency.json").read_text())

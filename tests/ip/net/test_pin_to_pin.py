@@ -11,10 +11,18 @@ from tests.hdl import run_cocotb
 HERE = Path(__file__).parent
 
 
+@pytest.mark.slow
 def test_two_boards_pin_to_pin(tmp_path):
     bench = read_sources([HERE.parent / "ethernet" / "primitives.sv", HERE / "two_boards.sv"])
     sources = rtl_sources(load_config("small"), "common", "net") | ethernet_sources() | bench
-    run_cocotb("tests.ip.net.pin_to_pin", "two_boards", sources, tmp_path, build_args=["--timing"])
+    run_cocotb(
+        "tests.ip.net.pin_to_pin",
+        "two_boards",
+        sources,
+        tmp_path,
+        build_args=["--timing"],
+        public=["board_fabric"],
+    )
 
 
 @pytest.mark.parametrize("config", ["small", "kr260"])

@@ -2,8 +2,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.hdl import ROOT
 from tests.models.hub import use_made_up_hub
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_suite_checks_its_results_and_labels_its_figures(tmp_path, monkeypatch):

@@ -95,7 +95,7 @@ def test_the_benchmark_gives_the_rate_beside_the_peak(capsys):
     ("line", "words"),
     [
         ("poisson --device c", "PyAMG"),
-        ("poisson --device rtl --config small", "Weak scaling"),
+        pytest.param("poisson --device rtl --config small", "Weak scaling", marks=pytest.mark.slow),
         ("solve --device numpy", "diverges"),
     ],
 )

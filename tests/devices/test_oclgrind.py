@@ -30,11 +30,13 @@ def under_oclgrind(case, tmp_path):
     return log.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["card", "integrated"])
 def test_no_race_and_no_stray_access(case, tmp_path):
     assert under_oclgrind(case, tmp_path) == ""
 
 
+@pytest.mark.slow
 def test_a_missing_barrier_and_a_missing_bound_are_caught(tmp_path):
     log = under_oclgrind("faulty", tmp_path)
     assert "data race" in log and "Invalid write" in log

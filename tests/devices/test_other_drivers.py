@@ -33,5 +33,6 @@ def test_on_rusticl():
     passes(OCL_ICD_VENDORS=str(RUSTICL), RUSTICL_ENABLE="llvmpipe", LP_CL="1")
 
 
+@pytest.mark.slow
 def test_with_small_work_groups():
     passes(POCL_MAX_WORK_GROUP_SIZE="32")

@@ -66,6 +66,7 @@ def test_every_collective_around_the_short_limit_and_over_several_rounds(ring_of
     check_every_collective(ring_of(size), rng, count, root=count % size)
 
 
+@pytest.mark.slow
 def test_the_largest_ring(rng):
     with new_ring(32) as ring:
         check_every_collective(ring, rng, 32, root=31, dtype=np.int64)

@@ -60,6 +60,7 @@ def shell(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_rule_30_on_three_boards(shell):
     history = np.load(shell(steps("sh")[1]) / "history.npy")
     cells = np.arange(384) == 128
@@ -69,6 +70,7 @@ def test_rule_30_on_three_boards(shell):
     assert len(history) == 300
 
 
+@pytest.mark.slow
 def test_noise_and_wrong_counts(shell):
     program = """
 with pm.cluster(3, "automaton", "10g", "hls") as ring:
@@ -92,6 +94,7 @@ def test_other_engines_have_no_pipes(ring_of):
         ring_of(2).run_engine([EngineCall(JACOBI.job())] * 2)
 
 
+@pytest.mark.slow
 def test_under_mpi(shell):
     program = """
 from pynq_mmul import mpi

@@ -15,6 +15,7 @@ def test_a_one_word_allreduce_takes_under_10_microseconds(ring_of):
     assert 4 * 1.076e-6 < collectives.allreduce_seconds(ring_of(8, "1g"), 4) < 10e-6  # four hops at the least
 
 
+@pytest.mark.slow
 def test_a_long_allreduce_fills_the_wires_both_ways(ring_of):
     assert 0.85 < collectives.share_of_wire(ring_of(8, "1g"), "1g", 256 << 10) < 1472 / 1528
 
@@ -32,6 +33,7 @@ def test_a_hosts_work_does_not_grow_with_the_ring(ring_of, size):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("link", "columns"), [("1g", 32), ("10g", 32), ("1g", 80)])
 def test_halos_overlap_with_computing_as_the_model_says(link, columns):
     config = load_config("small")
@@ -42,6 +44,7 @@ def test_halos_overlap_with_computing_as_the_model_says(link, columns):
         assert model.cycles(n, 150 * n, columns, scaling.SWEEPS) - start == pytest.approx(simulated, rel=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", [collectives, scaling])
 def test_the_suites_print_simulated_tables_and_draw_curves(suite, tmp_path):
     tables = list(suite.run(Settings(config="small", quick=True, plot_folder=tmp_path / "plots")))

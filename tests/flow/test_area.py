@@ -58,6 +58,7 @@ def test_the_recorded_area_is_of_todays_rtl_and_fits(name):
     assert name != DEFAULT_CONFIG or recorded["luts"] <= DEFAULT_LUTS
 
 
+@pytest.mark.slow
 def test_the_widest_datapaths_stay_within_the_recorded_fanout():
     config = load_config(DEFAULT_CONFIG)
     widest = elaborated(config, "mmul_jacobi_stage") + elaborated(config, "mmul_matmul_array")

@@ -222,6 +222,8 @@ import sys
 import numpy as np
 import pynq_mmul as pm
 
+pytestmark = pytest.mark.slow
+
 with pm.open(sys.argv[1]) as device:
     ramp = np.add.outer(np.arange(9.0), np.arange(12.0))  # a plane solves Laplace's equation
     start = ramp.copy()

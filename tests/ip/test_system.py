@@ -8,6 +8,7 @@ import re
 
 import cocotb
 import numpy as np
+import pytest
 from cocotb.clock import Clock
 from cocotb.task import bridge, resume
 from cocotb.triggers import ClockCycles
@@ -48,6 +49,7 @@ def system(wrappers):
     return "\n".join([f"module system ({', '.join(declarations.values())});", *instances, "endmodule", ""])
 
 
+@pytest.mark.slow
 def test_system(tmp_path):
     sources = sequencer_sources(CONFIG) | ip_sources(CONFIG)
     wrappers = {top: wrapper(top, sources, CONFIG.clock_mhz) for top in (SEQUENCER_TOP, RTL_TOP)}

@@ -52,6 +52,7 @@ def test_it_says_so_before_it_needs_verilator(path):
     assert all(says[0] < at for at in needs)
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_and_draws_its_plots(path, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))

@@ -14,6 +14,8 @@ from pynq_mmul.graph.layers import AveragePool, Convolution, Elementwise, MaxPoo
 from tests.layers import check_random_layers
 from tests.reference import exact_matmul, random_matrix
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def default():

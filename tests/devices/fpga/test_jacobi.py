@@ -160,6 +160,7 @@ def test_a_pass_keeps_up_with_the_dma():
         assert 0.85 < 998 * 32 * 6 / device.last_run.cycles / (2 * 3) < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shape", "share_of_peak"), [((300, 1024), 0.85), ((100, 3072), 0.8)])
 def test_the_default_engine_sustains_its_rate(host, rng, shape, share_of_peak):
     u, f = ordinary_field(rng, (2, *shape))
@@ -171,6 +172,7 @@ def test_the_default_engine_sustains_its_rate(host, rng, shape, share_of_peak):
     assert solution.u.tobytes() == host.jacobi(u, f, iterations=stages).u.tobytes()
 
 
+@pytest.mark.slow
 def test_a_whole_solve_is_within_its_cycles(host):
     """A cycle's cost does not depend on the values, so one on an eighth of the rows stands for them all."""
     with pm.open("rtl", "kv260") as device:

@@ -209,6 +209,7 @@ def test_a_program_pauses_while_its_host_is_silent(rng):
         assert ring.simulation.last_beat > last_beat
 
 
+@pytest.mark.slow
 def test_a_configuration_may_leave_an_engine_out():
     small = load_config("small")
     sizes = {name: 0 for name in vars(small.engines) if name.startswith("matmul_")}

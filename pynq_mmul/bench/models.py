@@ -197,7 +197,7 @@ def _host_seconds(path: Path, feeds: dict[str, np.ndarray], quick: bool) -> floa
         model = host.load_model(path)
         for _ in range(1 if quick else HOST_RUNS):
             model.run(None, feeds)
-            times.append(model.report().host_seconds)
+            times.append(model.report().nodes_seconds)
     return min(times)
 
 

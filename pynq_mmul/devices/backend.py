@@ -38,6 +38,7 @@ class Backend(ABC):
     description: str  # for reports; says "simulated" where it is
     simulated = False
     clock_mhz: float | None = None
+    macs_per_cycle: int | None = None  # the peak of a device that has a clock
     load_seconds = 0.0  # bitstream load or kernel build, including any that happens on first use
     waited_seconds = 0.0  # so far, in waiting for the device or simulating it, apart from `load_seconds`
     max_stacked_bytes = 1 << 16  # of one product's operands and result; a larger one goes alone

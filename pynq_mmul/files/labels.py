@@ -2,14 +2,19 @@
 
 import ast
 import csv
+import itertools
+import json
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# A class's number and its name, as in `7 cock`, `7: cock` or `7,cock`.
-_NUMBERED = re.compile(r"(\d+)\s*[\s:,;]\s*(.+)")
+_NUMBERED = [
+    re.compile(r'"?(?P<number>\d+)"?\s*[\s:,;]\s*(?P<name>.+)'),  # `7 hen`, `7: hen` or `7,hen`
+    re.compile(r'(?P<name>.+?)\s*[\t:,;]\s*"?(?P<number>\d+)"?'),  # `hen,7`, but not `class 7`
+]
+_LITERAL = re.compile(r"""[\[{]\s*[\["'\d]""")  # how JSON or Python starts a list or dict of names
 _SYNSET = re.compile(r"^n\d{8}[\s,;:]+")  # WordNet's key, with which ImageNet's lists begin a line
 
 
@@ -17,7 +22,7 @@ def read_labels(path: str | os.PathLike[str]) -> list[str]:
     """One name a line, with or without its number, or else a JSON or Python list or dict."""
     try:
         text = Path(path).read_text(encoding="utf-8-sig").strip()
-        labels = _from_literal(text) if text.startswith(("[", "{")) else _from_lines(text)
+        labels = _from_literal(text) if _LITERAL.match(text) else _from_lines(text)
         if not labels:
             raise ValueError("it holds no labels")
     except UnicodeDecodeError:
@@ -32,18 +37,18 @@ def _from_lines(text: str) -> list[str]:
     if len(lines) == 1:
         return [name.strip() for name in next(csv.reader(lines, skipinitialspace=True))]
     lines = [line for line in lines if not line.startswith("# ")]
-    for body in lines, lines[1:]:  # numbered lines may have a header
-        matches = [match for line in body if (match := _NUMBERED.fullmatch(line))]
-        numbered = [(int(match[1]), _unquoted(match[2])) for match in matches]
-        if len(matches) == len(body) > 1:
+    for body, pattern in itertools.product([lines, lines[1:]], _NUMBERED):  # numbered lines may have a header
+        matches = [match for line in body if (match := pattern.fullmatch(line))]
+        numbered = [(int(match["number"]), _unquoted(match["name"])) for match in matches]
+        if len(matches) == len(body) > 1 and min(numbered)[0] <= 1:
             return _in_order(numbered)
     return list(map(_unquoted, lines))
 
 
 def _from_literal(text: str) -> list[str]:
-    # A model's config.json has these three words, which Python lacks.
+    is_python = re.match(r"\[\s*'|\{\s*['\d]", text)  # JSON has no such quotes or keys
     try:
-        value = ast.literal_eval(re.sub(r'(?<=":)\s*(true|false|null)\b', "None", text))
+        value = ast.literal_eval(text) if is_python else json.loads(text)
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         raise ValueError("it starts as JSON does, but is not a whole list or dict") from None
     if isinstance(value, dict):

@@ -1,24 +1,23 @@
-"""Finds and reads photographs, and fits them to a model's input in the way that the model records."""
+"""Reads photographs, and fits them to a model's input in the way that the model records."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
 
+from ..errors import DeviceError
 from .replace import naming_errors
+
+try:
+    from PIL import Image, ImageOps, UnidentifiedImageError
+except ImportError as error:
+    raise DeviceError(f"photographs need Pillow ({error}); run: pip install pillow") from error
 
 Photograph = str | os.PathLike[str] | Image.Image | np.ndarray
 
 FORMATS = ["JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM"]
-# Pillow may not read the last three. They are listed so that a folder's are named, not passed over.
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"),
-    *(".heic", ".heif", ".avif"),
-)
 FITS = ("crop", "letterbox", "stretch")
 RECORD_KEY, RECORD_VERSION = "pynq_mmul.photographs", 1
 # These belong to version 1 of the record, so changing one needs a new version.
@@ -42,16 +41,9 @@ class Fitting:
 
     def apply(self, photograph: Photograph) -> np.ndarray:
         """The RGB bytes of a file, a Pillow image or a camera's frame, as (height, width, 3)."""
-        if isinstance(photograph, np.ndarray):
-            _require_frame(photograph)
-            if photograph.shape == (self.height, self.width, 3):
-                return photograph
-            image = _upright_rgb(Image.fromarray(photograph))
-        elif isinstance(photograph, Image.Image):
-            image = _upright_rgb(photograph)
-        else:
-            image = _read(os.fspath(photograph), JPEG_MARGIN * max(self.height, self.width))
-        return np.array(self._resize(image))
+        if isinstance(photograph, np.ndarray) and photograph.shape == (self.height, self.width, 3):
+            return _checked_frame(photograph)
+        return np.array(self._resize(_as_image(photograph, JPEG_MARGIN * max(self.height, self.width))))
 
     def to_metadata(self) -> dict[str, str]:
         """The entry for an ONNX model's metadata. It leaves out the size, which the model's input gives."""
@@ -88,42 +80,34 @@ class Fitting:
         return boxed
 
 
-def is_photograph(path: str | os.PathLike[str]) -> bool:
-    return os.fspath(path).lower().endswith(SUFFIXES)
+def whole_frame(photograph: Photograph) -> np.ndarray:
+    """The RGB bytes of a photograph at its own size."""
+    return np.array(_as_image(photograph, None))
 
 
-def expand_folders(paths: Iterable[str | Path], suffixes: tuple[str, ...] = SUFFIXES) -> list[str]:
-    """The paths, with each folder replaced by its files of these kinds, at any depth and sorted by name."""
-    files = []
-    for path in map(str, paths):
-        if not os.path.isdir(path):
-            files.append(path)
-        elif found := sorted(str(file) for file in Path(path).rglob("*") if _is_wanted(file, path, suffixes)):
-            files += found
-        else:
-            raise ValueError(f"{path}: the folder holds no photographs, such as .jpg or .png files")
-    return files
+def _as_image(photograph: Photograph, least_side: int | None) -> Image.Image:
+    if isinstance(photograph, np.ndarray):
+        return _upright_rgb(Image.fromarray(_checked_frame(photograph)))
+    if isinstance(photograph, Image.Image):
+        return _upright_rgb(photograph)
+    return _read(os.fspath(photograph), least_side)
 
 
-def _is_wanted(file: Path, folder: str, suffixes: tuple[str, ...]) -> bool:
-    """Hidden files are left out: macOS and Jupyter keep their own beside a user's, under the same suffix."""
-    hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-    return file.name.lower().endswith(suffixes) and not hidden and not file.is_dir()
-
-
-def _require_frame(frame: np.ndarray) -> None:
+def _checked_frame(frame: np.ndarray) -> np.ndarray:
     shaped = frame.ndim == 2 or (frame.ndim == 3 and frame.shape[2] in (3, 4))
     if frame.dtype != np.uint8 or not shaped or not frame.size:
         raise ValueError(
             f"a frame must be uint8 of shape (height, width, 3), not {frame.dtype} {frame.shape}"
         )
+    return frame
 
 
-def _read(path: str, least_side: int) -> Image.Image:
+def _read(path: str, least_side: int | None) -> Image.Image:
     with naming_errors(path), open(path, "rb") as stream:
         try:
             image = Image.open(stream, formats=FORMATS)
-            image.draft(None, (least_side, least_side))
+            if least_side:
+                image.draft(None, (least_side, least_side))
             return _upright_rgb(image)
         except UnidentifiedImageError:
             raise ValueError(f"{path}: not a photograph that can be read; save it as JPEG or PNG") from None

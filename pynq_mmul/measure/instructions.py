@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..errors import DeviceError
+from ..hardware import design, registers
+from ..hardware.jobs.program import SequencerRegister
 
 READ_COUNT = ctypes.c_long(4242)  # the system call that scripts/arm/count.c answers
 WARM_UP_CALLS = 2
@@ -46,6 +48,37 @@ class InstructionCounter:
             before = self._total() - self._left_out
             call()
             return self._total() - self._left_out - before
+
+    def count_idle(self, dev: Any, call: Callable[[], object], warm_up: int = WARM_UP_CALLS) -> int:
+        """The instructions for which the fabric is idle, in a `call` that ends one program and starts one.
+
+        It is the worst case, in which the first ends just after the host has found it busy.
+        """
+        for _ in range(warm_up):
+            call()
+        board, sequencer = dev.device, dev.ip_dict[design.SEQUENCER.name]["phys_addr"]
+        state, start = sequencer + SequencerRegister.STATE, sequencer + SequencerRegister.START
+        idle = int(registers.Control.IDLE)
+        busy_at: list[int] = []
+        started_at: list[int] = []
+        with self._leaving_out_simulator(dev):
+            read, write = board.read_registers, board.write_registers
+
+            def read_registers(address: int, length: int) -> bytes:
+                self._polled.clear()  # here, polling counts
+                word = read(address, length)
+                if address == state and not word[0] & idle:
+                    busy_at.append(self._total() - self._left_out)
+                return word
+
+            def write_registers(address: int, data: bytes) -> None:
+                write(address, data)
+                if address == start:
+                    started_at.append(self._total() - self._left_out)
+
+            board.read_registers, board.write_registers = read_registers, write_registers
+            call()
+        return started_at[-1] - busy_at[-1]
 
     def profile(self, call: Callable[[], object]) -> pstats.Stats:
         """A profile of one `call`, whose "seconds" are thousands of instructions.

@@ -51,6 +51,11 @@ class Input:
             size if isinstance(size, int) else guess for size, guess in zip(self.shape, guesses, strict=False)
         )
 
+    @property
+    def takes_frames(self) -> bool:
+        """Whether it is a camera's bytes, as (batch, height, width, 3)."""
+        return self.dtype == np.uint8 and self.shape is not None and self.shape[3:] == (3,)
+
     def check(self, value: Any) -> Any:
         if self.dtype is None:
             return value

@@ -10,6 +10,7 @@ import numpy as np
 from ..support.progress import Progress
 from .constants import Constants
 from .onnx_graph import Node, OnnxGraph
+from .shapes import Shapes
 from .stages import DeviceStage, HostStage
 from .steps import Key
 
@@ -20,16 +21,20 @@ class Plan:
     def __init__(
         self,
         graph: OnnxGraph,
+        shapes: Shapes,
         constants: Constants,
         stages: Sequence[HostStage | DeviceStage],
         given: Mapping[Key, np.ndarray],
         reasons: Mapping[Node, str],
     ) -> None:
-        self.graph, self.constants, self.stages = graph, constants, stages
+        self.graph, self.shapes, self.constants, self.stages = graph, shapes, constants, stages
         self.reasons = reasons  # why each of the model's nodes in a host stage is there
         self.host_stages = [stage for stage in stages if isinstance(stage, HostStage)]
         self.device_stages = [stage for stage in stages if isinstance(stage, DeviceStage)]
-        self.host_seconds: float | None = None  # that the host stages took in the last run
+        self.nodes_seconds: float | None = None  # that the host stages took in the last run
+        self.device_macs = sum(stage.macs for stage in self.device_stages)
+        later = stages[stages.index(self.device_stages[0]) + 1 :] if self.device_stages else []
+        self.read_after_first_start = {*graph.outputs, *(name for stage in later for name in stage.inputs)}
         self._given = dict(given)  # values that are the same in every run
         last_reader = {name: stage for stage in stages for name in stage.inputs if name not in graph.outputs}
         self._last_read_by = {
@@ -42,9 +47,14 @@ class Plan:
             values[name] = values[name].copy()  # the caller may change it
         return values
 
+    def forget_inputs(self, stage: HostStage | DeviceStage, values: dict[Any, Any]) -> None:
+        """Frees the values that no later stage reads."""
+        for name in self._last_read_by[stage]:
+            values.pop(name, None)
+
     def run(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
         """Values that include the model's outputs."""
-        values, host_seconds = self.first_values(feeds), 0.0
+        values, nodes_seconds = self.first_values(feeds), 0.0
         # A single stage on the device shows its own, finer progress.
         task = Progress("model", len(self.stages), "stage") if len(self.device_stages) > 1 else nullcontext()
         with task as progress:
@@ -52,10 +62,9 @@ class Plan:
                 started = time.perf_counter()
                 values |= stage.run(values)
                 if isinstance(stage, HostStage):
-                    host_seconds += time.perf_counter() - started
-                for name in self._last_read_by[stage]:
-                    values.pop(name, None)
+                    nodes_seconds += time.perf_counter() - started
+                self.forget_inputs(stage, values)
                 if progress:
                     progress.advance()
-        self.host_seconds = host_seconds
+        self.nodes_seconds = nodes_seconds
         return values

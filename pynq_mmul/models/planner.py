@@ -63,7 +63,8 @@ class Planner:
         read = {*graph.outputs, *(name for stage in stages for name in stage.inputs)}
         given = {name: value for name, value in known.items() if name in read}
         on_host = [node for group in groups if isinstance(group, HostGroup) for node in group.nodes]
-        return Plan(graph, constants, stages, given, {node: lowering.why_on_host(node) for node in on_host})
+        reasons = {node: lowering.why_on_host(node) for node in on_host}
+        return Plan(graph, shapes, constants, stages, given, reasons)
 
     def _infer_shapes(self, input_shapes: Mapping[str, Shape]) -> Shapes:
         """If the nodes cannot take these shapes, the sizes stay open, and onnxruntime says so as it runs."""

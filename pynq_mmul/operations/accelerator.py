@@ -66,7 +66,7 @@ class Accelerator(OpenDevice):
         from .model import Model  # needs an extra
 
         with self.operation():
-            return Model(model, self.backend, self.operation)
+            return Model(model, self)
 
     def jacobi(
         self,

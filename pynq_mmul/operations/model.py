@@ -1,22 +1,30 @@
 """What `dev.load_model` returns."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..devices.backend import Backend
 from ..graph.tensor import Shape
 from ..models.inputs import Input, check_inputs, listed, weights_among_inputs
 from ..models.onnx_graph import OnnxGraph
+from ..models.pipeline import Lane, run_overlapped
 from ..models.plan import Plan
 from ..models.planner import Planner
 from ..models.reader import ModelSource, read_model
-from ..models.report import Report, report_plan
+from ..models.report import Report
+from ..models.reporter import report_plan
+from ..support.locks import Result
+from ..support.progress import Progress
+from .open_device import OpenDevice
+from .run import Run
+
+if TYPE_CHECKING:
+    from ..files.photographs import Photograph
+    from ..models.camera import CameraInput
 
 CACHED_PLANS = 8
 
@@ -28,10 +36,11 @@ class Model:
     typical shapes, which prepares the weights for all of them.
     """
 
-    def __init__(
-        self, source: ModelSource, backend: Backend, operation: Callable[[], AbstractContextManager[None]]
-    ) -> None:
-        self._backend, self._operation = backend, operation
+    def __init__(self, source: ModelSource, device: OpenDevice) -> None:
+        self._device, self._backend = device, device.backend
+        self._path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        self._last_run: Run | None = None
+        self._spare_lanes: list[tuple[Lane, Lane]] = []  # of the last stream that ran to its end
         try:
             graph = OnnxGraph(read_model(source))
             self.inputs = {name: Input.declared_by(value) for name, value in graph.inputs.items()}
@@ -40,7 +49,7 @@ class Model:
                 tuple((name, each.typical_shape) for name, each in self.inputs.items())
             )
         except ValueError as error:
-            place = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
+            place = f"{self._path}: " if self._path else ""
             problem = "the model is damaged: a name is not text" if isinstance(error, UnicodeError) else error
             raise ValueError(f"{place}{problem}") from None
         self.outputs = list(graph.outputs)
@@ -62,16 +71,52 @@ class Model:
             if name not in self.outputs:
                 raise ValueError(f"the model has no output {name!r}; it gives {listed(self.outputs)}")
         feeds = check_inputs(self.inputs, self._defaults, input_feed)
-        with self._operation():
-            values = self._choose_plan(feeds).run(feeds)
+        values = self._operate(lambda: self._choose_plan(feeds).run(feeds))
         return [values[name] for name in wanted]
 
+    def stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
+        """Yields what `run(None, feed)` gives for each feed, in order, and keeps the device busy meanwhile.
+
+        It takes a feed before it yields the outputs of the one before, and never reads further ahead.
+        """
+        if isinstance(feeds, Mapping):
+            raise TypeError("a stream takes an iterable of input dicts; for one dict, use run")
+        return self._stream(iter(feeds))
+
+    def prepare(self, photograph: "Photograph") -> dict[str, np.ndarray]:
+        """The feed for a file, a Pillow image or an RGB frame, fitted as the model's samples were."""
+        return self.camera.feed(photograph)
+
+    @cached_property
+    def camera(self) -> "CameraInput":
+        from ..models.camera import CameraInput  # needs Pillow, which a model of arrays does not
+
+        return CameraInput.of(self.inputs, self.metadata)
+
     def report(self) -> Report:
-        """Where each node runs, why if on the host, and each layer's cycles in the last run."""
-        return report_plan(self._plan, self._backend)
+        """Where the work runs, why if on the host, and what the last run took."""
+        host_seconds = self._last_run.host_seconds if self._last_run else None
+        return report_plan(self._plan, self._backend, self._path, host_seconds)
 
     def __repr__(self) -> str:
         return f"<Model from {listed(self.inputs)} to {listed(self.outputs)} on {self._backend.description}>"
+
+    def _operate(self, work: Callable[[], Result]) -> Result:
+        with self._device.operation():
+            result = work()
+        self._last_run = self._device.last_run
+        return result
+
+    def _operate_with_progress(self, work: Callable[[], Result]) -> Result:
+        with Progress("model", self._plan.device_macs, "MAC"):
+            return self._operate(work)
+
+    def _stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
+        checked = (check_inputs(self.inputs, self._defaults, feed) for feed in feeds)
+        lanes = self._spare_lanes.pop() if self._spare_lanes else (Lane(), Lane())
+        for values in run_overlapped(checked, self._choose_plan, self._operate_with_progress, lanes):
+            yield [values[name] for name in self.outputs]
+        self._spare_lanes = [lanes]
 
     def _choose_plan(self, feeds: Mapping[str, Any]) -> Plan:
         """Weights that come as inputs count as constants for as long as they stay the same."""

@@ -54,6 +54,8 @@ def _are_scores(output: Any) -> bool:
 
 
 def _relative_error(found: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -> float:
+    if wanted[0].dtype.kind != "f":
+        return float(np.mean([_share_changed(*pair) for pair in zip(found, wanted, strict=True)]))
     difference = size = 0.0
     for ours, theirs in zip(found, wanted, strict=True):
         if _are_scores(theirs) and ours.shape == theirs.shape:
@@ -66,6 +68,11 @@ def _relative_error(found: Sequence[np.ndarray], wanted: Sequence[np.ndarray]) -
     if not np.isfinite(difference):
         return np.inf
     return float(np.sqrt(difference / size)) if size else float(difference > 0)
+
+
+def _share_changed(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Integers are mostly the numbers of classes, between which no distance has meaning."""
+    return np.count_nonzero(ours != theirs) / max(1, theirs.size) if ours.shape == theirs.shape else 1
 
 
 def _centred_logits(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from .. import api
-from ..files.photographs import is_photograph
+from ..files.folders import is_photograph
 from ..files.replace import replacing
 from ..models.reader import ModelSource
 from ..models.report import Report

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..files.photographs import Fitting
-from ..models.report import Report
+from ..models.report import Report, counted
 from .agreement import Agreement
 
 POOR_ERROR = 0.2
@@ -71,8 +71,9 @@ class QuantizeResult:
         return [*advice, "quantisation-aware training, whose ONNX export runs as it is"]
 
     def _host_lines(self) -> list[str]:
-        operators = sorted({node.operator for node in self.report.nodes if not node.on_device})
-        return [f"These will stay on the host: {', '.join(operators) or 'nothing'}."]
+        groups = [f"- {line}" for line in self.report.host_groups()]
+        staying = "These stay on the host:" if groups else "Nothing stays on the host."
+        return [f"{self.report.split_in_words('The device')} {staying}", *groups]
 
     def _counted(self, count: int) -> str:
-        return f"{count:,} {'photograph' if self.fitting else 'sample'}{'s' * (count != 1)}"
+        return counted(count, "photograph" if self.fitting else "sample")

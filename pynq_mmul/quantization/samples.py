@@ -11,7 +11,8 @@ from PIL import Image
 
 from ..errors import describe
 from ..files import formats
-from ..files.photographs import SUFFIXES, Fitting, expand_folders
+from ..files.folders import SUFFIXES, expand_folders
+from ..files.photographs import Fitting
 from ..models.inputs import Input, check_inputs, listed
 from ..support.progress import Progress, say
 

@@ -106,16 +106,17 @@ class Selection:
                 self.nodes.append(node)
                 self._after_product |= outputs
                 rounded |= {*data, *outputs}
-            elif from_device and self._needs_no_quantizer(node):
-                rounded |= outputs
             elif from_device and self._is_worth_rounding(node, wanted, before_product):
                 self.nodes.append(node)
+                rounded |= outputs
+            elif from_device and self._needs_no_quantizer(node):
                 rounded |= outputs
 
     def _is_worth_rounding(self, node: onnx.NodeProto, wanted: set[str], before_product: set[str]) -> bool:
         if self._is_saturation(node):
             return any(node.input[0] in chosen.output for chosen in reversed(self.nodes))
-        if node.op_type == "MaxPool" and len(node.output) > 1:  # it gives indices too
+        gives_indices = node.op_type == "MaxPool" and len(node.output) > 1
+        if gives_indices or self._needs_no_quantizer(node):
             return False
         if before_product.intersection(node.output):
             return node.op_type in BETWEEN_PRODUCTS and bool(wanted.intersection(node.output))
@@ -129,7 +130,7 @@ class Selection:
                 continue
             if through is None:
                 names.update(node.input)
-            elif node.op_type in through or self._needs_no_quantizer(node) or self._is_saturation(node):
+            elif node.op_type in through or self._needs_no_quantizer(node):
                 names.update(self._data(node))
         return names
 
@@ -149,7 +150,7 @@ class Selection:
 
     def _needs_no_quantizer(self, node: onnx.NodeProto) -> bool:
         """The device runs these from 8 bits to 8 bits, with their parameters as they are."""
-        return node.output[0] in self._roots or node.op_type == "BatchNormalization"
+        return node.output[0] in self._roots or node.op_type in ("BatchNormalization", "Relu", "Clip")
 
     def _is_saturation(self, node: onnx.NodeProto) -> bool:
         """A Relu or Clip that onnxruntime can drop, since the range of its input then does the same."""

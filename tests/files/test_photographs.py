@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pynq_mmul.files.photographs import Fitting, expand_folders
+from pynq_mmul.files.folders import expand_folders
+from pynq_mmul.files.photographs import Fitting
 from tests.photographs import scene
 
 PIXELS = scene(0, 24, 40)

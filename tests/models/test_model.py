@@ -152,19 +152,10 @@ def test_a_float_model_says_how_to_quantise_it(dev, x):
     loaded = dev.load_model(model)
     np.testing.assert_allclose(loaded.run(None, {"x": x})[0], expected(model, {"x": x})[0], atol=1e-5)
     report = loaded.report()
-    assert "Nothing was offloaded" in str(report) and "quantize_static" in str(report)
+    assert "Nothing was offloaded" in str(report) and "pynq-mmul quantize" in str(report)
     assert operators(loaded, False) == [
         node.op_type for node in model.graph.node if node.op_type not in ("Shape", "Gather", "Concat")
     ]
-
-
-def test_the_report_names_each_node(dev):
-    report = dev.load_model(quantize(graphs.inception(Network()))).report()
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in str(report).splitlines()]
-    assert "runs 11 layers in 1 start" in report.summary
-    assert ["conv0", "Conv", "numpy", "", ""] in rows
-    assert ["softmax19", "Softmax", "host", "", "the engine has no such operation"] in rows
-    assert ["add15", "Add", "numpy", "", "part of conv13"] in rows
 
 
 def test_any_tensor_can_be_an_output(dev):

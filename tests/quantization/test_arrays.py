@@ -136,6 +136,15 @@ def test_a_dead_channel_keeps_its_bias(quantize, caplog):
     assert result.report.starts == 1 and not caplog.records
 
 
+def test_an_output_of_classes_counts_those_that_change(quantize):
+    net = Network()
+    net.add("ArgMax", net.gemm("x", 12, 500), axis=1)
+    model, x = net.model(["batch", 12]), np.random.default_rng(1).standard_normal((400, 12), np.float32)
+    result = quantize(model, x)
+    found, wanted = outputs(result, model, {"x": x[3::4]})
+    assert 0 < result.agreement.error == pytest.approx(np.mean(found != wanted))
+
+
 def test_a_clip_above_zero_is_kept(quantize):
     net = Network()
     net.gemm(net.add("Clip", net.gemm("x", 12, 8), np.float32(0.5), np.float32(2)), 8, 4)

@@ -56,6 +56,7 @@ class FpgaBackend(Backend):
         self.buffers = Buffers(overlay.device)
         self.runner = Runner(overlay, self.platform, self.buffers)
         self.engines = self._identify()
+        self.macs_per_cycle = self.engines.macs_per_cycle
         self._engine_names = {engine.name for engine in engines_in(self.engines)}
         self._matmul = MatmulEngine(self.engines, self.runner, self.buffers)
         self._jacobi = JacobiEngine(self.engines, self.runner, self.buffers)

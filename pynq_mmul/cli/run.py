@@ -1,18 +1,26 @@
-"""`pynq-mmul run`: runs an ONNX model on the arrays in some files."""
+"""`pynq-mmul run`: runs an ONNX model on photographs, or on the arrays in some files."""
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Collection, Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
 from .. import api
+from ..files.folders import expand_folders, is_photograph
 from ..support.progress import say
+from .main import BAD_INPUT
 from .matrix_files import STANDARD_OUTPUT, check_output, is_npy, read_matrix, write_matrix
 from .options import add_device_options, launched_ranks, say_times
+from .run_photographs import run_photographs
+from .top_classes import Labels
+
+if TYPE_CHECKING:
+    from ..models.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="*",
         metavar="INPUT",
-        help="a .npy or CSV file for each input, in order or as NAME=FILE",
+        help="photographs and folders; or a .npy or CSV file for each input, in order or as NAME=FILE",
     )
     parser.add_argument(
         "-o",
@@ -31,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .npy or .csv file; repeat it for more outputs, in order or as NAME=FILE "
         "(default: the first output as CSV on standard output)",
     )
+    parser.add_argument(
+        "--labels",
+        metavar="FILE",
+        help="print the top classes, by the names in this file: one a line, or JSON",
+    )
     add_device_options(parser)
     parser.add_argument("--report", action="store_true", help="say where each node ran, on standard error")
 
@@ -38,25 +51,65 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if launched_ranks() > 1:
         raise ValueError("a model runs on one board; run the command without mpiexec")
-    os.stat(args.model)  # before a device is opened, which can mean a long build
+    os.stat(args.model)  # these come before a device is opened, which can mean a long build
+    labels = None if args.labels is None else Labels(args.labels)
 
     # Standard output is the result's alone, whatever a device's libraries print.
+    stdout, failures = sys.stdout, 0
     with redirect_stdout(sys.stderr), api.open(args.device, args.config) as device:
         model = device.load_model(args.model)
-        paths = _by_name(args.output or ["-"], model.outputs, "output")
-        _check_outputs(list(paths.values()))
-        files = _by_name(args.inputs, model.inputs, "input")
-        feeds = {name: _read_input(path, model.inputs[name].dtype) for name, path in files.items()}
-        results = model.run(list(paths), feeds)
-    for (name, path), result in zip(paths.items(), results, strict=True):
-        _write_output(name, result, path)
+        paths = _output_paths(args.output, model, labels)
+        photographs = _photographs_among(args.inputs, model)
+        if photographs is None:
+            results = _run_once(model, _read_inputs(args.inputs, model), labels, stdout)
+        elif len(photographs) == 1 and not os.path.isdir(args.inputs[0]) and not labels:
+            results = _run_once(model, model.prepare(photographs[0]), labels, stdout)
+        else:
+            results, failures = run_photographs(model, photographs, paths, labels, stdout)
+        report = model.report()
+    for name, path in paths.items():
+        if name in results:
+            _write_output(name, results[name], path)
 
-    report = model.report()
-    print(report, file=sys.stderr) if args.report else say(report.summary)
-    if unwritten := [name for name in model.outputs if name not in paths]:
-        say(f"not written: {', '.join(unwritten)}; add -o NAME=FILE for each")
-    say_times(device)
-    return 0
+    if not photographs or failures < len(photographs):
+        print(report, file=sys.stderr) if args.report else say(report.summary)
+        if unwritten := [name for name in model.outputs[1 if labels else 0 :] if name not in paths]:
+            say(f"not written: {', '.join(unwritten)}; add -o NAME=FILE for each")
+        say_times(device)
+    if photographs and failures and len(photographs) > 1:
+        raise ValueError(f"{failures:,} of {len(photographs):,} photographs could not be read")
+    return BAD_INPUT if failures else 0
+
+
+def _output_paths(words: Sequence[str] | None, model: "Model", labels: Labels | None) -> dict[str, str]:
+    paths = _by_name(words or ([] if labels else ["-"]), model.outputs, "output")
+    _check_outputs(list(paths.values()))
+    if labels and any(path in STANDARD_OUTPUT for path in paths.values()):
+        raise ValueError("with --labels, standard output holds the classes; give -o a file")
+    return paths
+
+
+def _photographs_among(words: Sequence[str], model: "Model") -> list[str] | None:
+    """The files, if the inputs are photographs and not arrays."""
+    paths = [word.removeprefix(f"{next(iter(model.inputs), '')}=") for word in words]
+    # A text file cannot hold frames, so any file but NumPy's is then taken for a photograph.
+    if [each.takes_frames for each in model.inputs.values()] == [True]:
+        found = any(path != "-" and not re.search(r"(?i)\.np[yz](:|$)", path) for path in paths)
+    else:
+        found = any(is_photograph(path) or os.path.isdir(path) for path in paths)
+    return expand_folders(paths) if found else None
+
+
+def _run_once(model: "Model", feeds: dict[str, Any], labels: Labels | None, stdout: TextIO) -> dict[str, Any]:
+    outputs = model.run(None, feeds)
+    if labels:
+        print(*labels.top(outputs[0]), sep="\n", file=stdout)
+    return dict(zip(model.outputs, outputs, strict=True))
+
+
+def _read_inputs(words: Sequence[str], model: "Model") -> dict[str, Any]:
+    files = _by_name(words, model.inputs, "input")
+    return {name: _read_input(path, model.inputs[name].dtype) for name, path in files.items()}
 
 
 def _by_name(words: Sequence[str], names: Collection[str], kind: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ SUITES = {
     "models": "real networks from Hugging Face, beside onnxruntime and AMD's DPU",
     "jacobi": "the Jacobi engine",
     "poisson": "whole solves beside SciPy and PyAMG; with --device rtl, in cycles, which takes minutes",
+    "conduction": "materials and insulated edges beside PyAMG and SciPy's LU; with --device rtl, in cycles",
     "solve": "dense systems beside LAPACK, a Jacobi loop and conjugate gradients",
     "collectives": "latency and bandwidth on a simulated ring",
     "scaling": "Jacobi over 1 to 25 simulated boards, which takes an hour of CPU time",

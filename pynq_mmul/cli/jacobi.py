@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     poisson.check_arguments(args)
     problem = poisson.set_up(args)
     with api.open(args.device, args.config) as device, recording(args, device):
-        solution = device.jacobi(*poisson.arguments_of_jacobi(args, problem))
+        solution = device.jacobi(*poisson.arguments_of_jacobi(args, problem), k=problem.k, loss=problem.loss)
     poisson.write_out(args, problem, solution)
     say_times(device)
     return poisson.exit_status(solution)

@@ -13,6 +13,8 @@ import numpy as np
 from ..files.replace import replacing
 from ..operations.problems import ALL_ROWS, PROBLEMS, Problem
 from ..poisson import conversion
+from ..poisson.conduction.geometry import check_spacing
+from ..poisson.conduction.plate import check_conduction, require_solve
 from ..poisson.problem import Poisson, check_grid
 from ..poisson.request import Request, check_request
 from ..poisson.solution import GridSolution
@@ -37,9 +39,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--fixed",
         metavar="MASK",
-        help="in the shape of U: 1 for a cell that keeps its value, and 0 elsewhere",
+        help="in the shape of U: 1 or 255 for a cell that keeps its value, and 0 elsewhere",
     )
-    add("--spacing", "--h", type=float, metavar="H", help="the distance between cells of U (default: 1)")
+    add(
+        "--spacing",
+        "--h",
+        type=_spacing,
+        metavar="H|DOWN,ACROSS",
+        help="the distance between cells of U (default: 1)",
+    )
+    add(
+        "--k",
+        type=_number_or_file,
+        metavar="K",
+        help="solve -div(k grad u) + loss u = f with this k: a number, or a file in the shape of U",
+    )
+    add("--loss", type=_number_or_file, metavar="LOSS", help="a number or a file, likewise (default: 0)")
     add("--problem", choices=PROBLEMS, help=f"a built-in problem, in place of U (default: {DEFAULT_PROBLEM})")
     add("--size", type=_size, metavar="N|RxC", help=f"of the built-in problem (default: {DEFAULT_SIZE[0]})")
     add("--iterations", type=int, metavar="N", help="plain sweeps to do; with --tol, the most to do")
@@ -57,20 +72,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def check_arguments(args: argparse.Namespace) -> None:
     """Refuses all that it can, since opening a device may take long."""
-    request(args)
+    asked = request(args)
+    if is_conduction(args):
+        require_solve(asked)
     check_output(args.output)
     check_waveform(args, *input_files(args), args.output, args.plot)
     if args.plot is not None:
         check_plot(args.plot, args.output)
     if args.grid is None:
-        if input_files(args) or args.spacing is not None:
+        if input_files(args) or args.spacing is not None or is_conduction(args):
             raise ValueError(
-                "--source, --fixed and --spacing go with a grid file; a built-in problem has its own"
+                "--k, --loss, --source, --fixed and --spacing go with a grid file; "
+                "a built-in problem has its own"
             )
     elif args.problem is not None or args.size is not None:
         raise ValueError(f"--problem and --size make a built-in problem, so they cannot go with {args.grid}")
     elif input_files(args).count("-") > 1:
-        raise ValueError("only one of U, F and MASK can come from standard input")
+        raise ValueError("only one of U, F, MASK, K and LOSS can come from standard input")
 
 
 def request(args: argparse.Namespace) -> Request:
@@ -78,26 +96,36 @@ def request(args: argparse.Namespace) -> Request:
 
 
 def input_files(args: argparse.Namespace) -> list[str]:
-    return [path for path in (args.grid, args.source, args.fixed) if path is not None]
+    return [path for path in _files_by_operand(args).values() if isinstance(path, str)]
+
+
+def is_conduction(args: argparse.Namespace) -> bool:
+    return args.k is not None or args.loss is not None or isinstance(args.spacing, tuple)
 
 
 def set_up(args: argparse.Namespace) -> Problem:
     if args.grid is None:
         return built_in(args)
-    u, f, fixed = (
-        read_matrix(args.grid),
-        *(None if path is None else read_matrix(path) for path in (args.source, args.fixed)),
-    )
+    given = {
+        name: read_matrix(value) if isinstance(value, str) else value
+        for name, value in _files_by_operand(args).items()
+    }
+    problem = Problem(h=spacing(args), **given)
     with naming_files(args):
-        check_values(args, check_grid(u, f, spacing(args), fixed))
-    return Problem(u, f, spacing(args), fixed=fixed)
+        if is_conduction(args):
+            check_conduction(h=problem.h, **given)
+        else:
+            check_values(args, check_grid(problem.u, problem.f, problem.h, problem.fixed))
+    return problem
 
 
 def check_values(args: argparse.Namespace, problem: Poisson) -> None:
     conversion.check_values(problem, request(args))
 
 
-def arguments_of_jacobi(args: argparse.Namespace, problem: Problem) -> tuple[Any, ...]:
+def arguments_of_jacobi(
+    args: argparse.Namespace, problem: Problem
+) -> tuple[Any, Any, Any, Any, Any, Any, Any]:
     return problem.u, problem.f, problem.h, args.iterations, args.tol, problem.fixed, args.dtype
 
 
@@ -106,7 +134,7 @@ def built_in(args: argparse.Namespace, part: slice = ALL_ROWS) -> Problem:
     return PROBLEMS[args.problem or DEFAULT_PROBLEM](rows, columns, part)
 
 
-def spacing(args: argparse.Namespace) -> float:
+def spacing(args: argparse.Namespace) -> Any:
     return 1.0 if args.spacing is None else args.spacing
 
 
@@ -117,7 +145,7 @@ def naming_files(args: argparse.Namespace, first_row: int = 0) -> Iterator[None]
         yield
     except OperandError as error:
         row, column = (index + 1 for index in error.index)
-        file = {"u": args.grid, "f": args.source, "fixed": args.fixed}[error.name]
+        file = _files_by_operand(args)[error.name]
         place = f"row {first_row + row}, column {column}"
         raise ValueError(f"{file}: {place} of the grid: {error.problem}") from None
     except ValueError as error:
@@ -162,6 +190,30 @@ def check_plot(path: Path, output: str | None) -> None:
 
 def plot_format(path: Path) -> str:
     return path.suffix[1:].lower()
+
+
+def _files_by_operand(args: argparse.Namespace) -> dict[str, Any]:
+    """Any but the first may be None, and the last two numbers."""
+    return {"u": args.grid, "f": args.source, "fixed": args.fixed, "k": args.k, "loss": args.loss}
+
+
+def _number_or_file(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _spacing(text: str) -> float | tuple[float, float]:
+    try:
+        down, across = check_spacing(
+            [float(part) for part in text.split(",")] if "," in text else float(text)
+        )
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a spacing above 0, such as 0.1 or 0.1,0.2"
+        ) from None
+    return down if down == across else (down, across)
 
 
 def _size(text: str) -> tuple[int, int]:

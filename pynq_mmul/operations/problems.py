@@ -17,6 +17,8 @@ class Problem:
     h: float
     exact: np.ndarray | None = None  # the solution of the differential equation, where it is known
     fixed: np.ndarray | None = None
+    k: np.ndarray | float | None = None
+    loss: np.ndarray | float | None = None
 
 
 def hot_edge(rows: int, columns: int, part: slice = ALL_ROWS) -> Problem:

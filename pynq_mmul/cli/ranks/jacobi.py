@@ -26,6 +26,8 @@ def _solve(hosts: Hosts, args: argparse.Namespace) -> int:
     with hosts.raising_on_all():
         if hosts.rank == 0:
             poisson.check_arguments(args)
+        if poisson.is_conduction(args):
+            raise ValueError("--k, --loss and two spacings need a single device; run without mpiexec")
     if args.grid is None:
         shape = args.size or poisson.DEFAULT_SIZE
         with hosts.raising_on_all():

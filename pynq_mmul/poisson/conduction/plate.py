@@ -11,7 +11,7 @@ from ...support.arguments import as_numbers
 from ..request import Request, check_request
 from ..solution import GridSolution
 from .geometry import Spacing, make_geometry
-from .solver import ConductionSolver
+from .solver import ConductionSolver, check_fields
 
 
 class Plate:
@@ -55,9 +55,26 @@ def solve_once(
     loss: ArrayLike | None,
     request: Request,
 ) -> GridSolution:
+    require_solve(request)
+    grid = as_numbers(u, "u")
+    return ConductionSolver(engine, make_geometry(grid.shape, h, fixed, k, loss)).solve(grid, f, request)
+
+
+def require_solve(request: Request) -> None:
     if request.plain_sweeps is not None:
         raise ValueError(
             "plain sweeps take no k, no loss and one spacing; to cap a solve's iterations, give tol as well"
         )
+
+
+def check_conduction(
+    u: ArrayLike,
+    f: ArrayLike | None,
+    h: Spacing,
+    fixed: ArrayLike | None,
+    k: ArrayLike | None,
+    loss: ArrayLike | None,
+) -> None:
+    """Refuses what `solve_once` would, without a device."""
     grid = as_numbers(u, "u")
-    return ConductionSolver(engine, make_geometry(grid.shape, h, fixed, k, loss)).solve(grid, f, request)
+    check_fields(make_geometry(grid.shape, h, fixed, k, loss), grid, f)

@@ -67,14 +67,9 @@ class ConductionSolver:
         def goal(size: float) -> float:
             return DEFAULT_TOLERANCE[request.dtype] * size if request.tol is None else request.tol
 
-        geometry = self.geometry
-        given = Field(*check_field(u, "u", geometry.shape))
-        given = given._replace(values=np.broadcast_to(given.values, geometry.shape))
-        sources = _ZERO if f is None else Field(*check_field(f, "f", geometry.shape))
+        given, sources = check_fields(self.geometry, u, f)
         limit = math.inf if request.iterations is None else request.iterations
         with Progress("jacobi", unit="sweeps") as progress, np.errstate(all="ignore"):
-            if geometry.floating and sources.size:
-                sources = _balanced(sources, geometry.floating)
             log = Log(limit, progress)
             solve = self._in_float32 if request.dtype == np.float32 else self._in_float64
             answer = solve(given, sources, goal, log)
@@ -179,6 +174,15 @@ class ConductionSolver:
         """A device rounds them, and flushes tiny ones. The cell that held a floating region is left alone."""
         kept = self.geometry.kept
         u.ravel()[kept] = given.values.flat[kept]
+
+
+def check_fields(geometry: Geometry, u: ArrayLike, f: ArrayLike | None) -> tuple[Field, Field]:
+    """`u` as a grid, and the sources with those of floating regions balanced."""
+    values, least, greatest = check_field(u, "u", geometry.shape)
+    sources = _ZERO if f is None else Field(*check_field(f, "f", geometry.shape))
+    if geometry.floating and sources.size:
+        sources = _balanced(sources, geometry.floating)
+    return Field(np.broadcast_to(values, geometry.shape), least, greatest), sources
 
 
 def _balanced(sources: Field, floating: Regions) -> Field:

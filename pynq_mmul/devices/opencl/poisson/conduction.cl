@@ -8,8 +8,23 @@
 typedef JOIN(float, LANES) Floats;
 typedef JOIN(uint, LANES) Words;
 typedef JOIN(long, LANES) Longs;
+typedef JOIN(float, HALF_LANES) HalfFloats;
+// Vectors start at any cell. On Arm these are far cheaper than vload and vstore.
+typedef Floats __attribute__((aligned(4), may_alias)) LooseFloats;
+typedef HalfFloats __attribute__((aligned(4), may_alias)) LooseHalfFloats;
+#if ITEMS == 1
+#define LOAD(at) (*(global const LooseFloats *)(at))
+#define STORE(value, at) (*(global LooseFloats *)(at) = (value))
+#define LOAD_HALF(at) (*(global const LooseHalfFloats *)(at))
+#define STORE_HALF(value, at) (*(global LooseHalfFloats *)(at) = (value))
+#else
 #define LOAD(at) JOIN(vload, LANES)(0, at)
 #define STORE(value, at) JOIN(vstore, LANES)(value, 0, at)
+#define LOAD_HALF(at) JOIN(vload, HALF_LANES)(0, at)
+#define STORE_HALF(value, at) JOIN(vstore, HALF_LANES)(value, 0, at)
+#endif
+#define SIZE_OF(values) AS_FLOATS(AS_WORDS(values) & 0x7fffffffu)
+#define LARGER(x, y) ((x) > (y) ? (x) : (y))
 #define AS_FLOATS JOIN(as_float, LANES)
 #define AS_WORDS JOIN(as_uint, LANES)
 
@@ -65,15 +80,15 @@ INLINE global float *line(global float *ring, Level level, int row, int odd)
 
 INLINE Floats flushed(Floats values)
 {
-    return select(values, (Floats)0, fabs(values) < MIN_VALUE);
+    return SIZE_OF(values) < MIN_VALUE ? (Floats)0 : values;
 }
 
 INLINE void count(Totals *totals, Floats values, Floats terms, float scale)
 {
     const Floats units = terms * scale;
-    totals->dot += JOIN(convert_long, LANES)(select((Floats)0, units, fabs(units) < MAX_TERM));
-    totals->term = max(totals->term, AS_WORDS(fabs(terms)));
-    totals->value = max(totals->value, AS_WORDS(fabs(values)));
+    totals->dot += JOIN(convert_long, LANES)(SIZE_OF(units) < MAX_TERM ? units : (Floats)0);
+    totals->term = LARGER(totals->term, AS_WORDS(SIZE_OF(terms)));
+    totals->value = LARGER(totals->value, AS_WORDS(SIZE_OF(values)));
 }
 
 // FACES holds two bfloat16 a cell: the conductance to the south, above that to the east.
@@ -151,8 +166,8 @@ INLINE void go_down(Level level, Level next)
                 const Floats residual = pull(level, changes, row, odd, j);
                 if (odd) {
                     const Floats sum = LOAD(upper + j) + residual;
-                    JOIN(vstore, HALF_LANES)(sum.even, 0, cells(next, R, row / 2, 0) + j / 2);
-                    JOIN(vstore, HALF_LANES)(sum.odd, 0, cells(next, R, row / 2, 1) + j / 2);
+                    STORE_HALF(sum.even, cells(next, R, row / 2, 0) + j / 2);
+                    STORE_HALF(sum.odd, cells(next, R, row / 2, 1) + j / 2);
                 } else {
                     STORE(residual, upper + j);
                 }
@@ -168,8 +183,8 @@ INLINE void go_up(Level level, Level next, bool is_finest, float scale, Totals *
     for (int first = level.top - HALF_SWEEPS; first < level.bottom + HALF_SWEEPS; first++) {
         EACH_VECTOR(j, level.width) {
             Floats correction;
-            correction.even = JOIN(vload, HALF_LANES)(0, cells(next, Z, first >> 1, 0) + j / 2);
-            correction.odd = JOIN(vload, HALF_LANES)(0, cells(next, Z, first >> 1, 1) + j / 2);
+            correction.even = LOAD_HALF(cells(next, Z, first >> 1, 0) + j / 2);
+            correction.odd = LOAD_HALF(cells(next, Z, first >> 1, 1) + j / 2);
             const Floats e = LOAD(cells(level, SMOOTHED, first, first & 1) + j) + correction;
             STORE(e, line(level.lines, level, first, first & 1) + j);
         }
@@ -207,7 +222,7 @@ INLINE void take_inflow(Level level, int grid, float scale, Totals *totals)
                 Floats q = ((east - west) + (south - north)) - loss * v;
                 if (grid == U)
                     q += LOAD(cells(level, F, row, odd) + j);
-                q = select(q, (Floats)0, loss < 0);
+                q = loss < 0 ? (Floats)0 : q;
                 STORE(q, cells(level, Q, row, odd) + j);
                 count(totals, v, grid == U ? q : v * q, scale);
             }
@@ -266,9 +281,9 @@ kernel GROUP_OF(ITEMS) void run_steps(global float *memory, constant long *table
 
     long dots[LANES];
     uint terms[LANES], values[LANES];
-    STORE(totals.dot, dots);
-    STORE(totals.term, terms);
-    STORE(totals.value, values);
+    JOIN(vstore, LANES)(totals.dot, 0, dots);
+    JOIN(vstore, LANES)(totals.term, 0, terms);
+    JOIN(vstore, LANES)(totals.value, 0, values);
     for (int lane = 1; lane < LANES; lane++) {
         dots[0] = (ulong)dots[0] + (ulong)dots[lane];
         terms[0] = max(terms[0], terms[lane]);
@@ -278,27 +293,27 @@ kernel GROUP_OF(ITEMS) void run_steps(global float *memory, constant long *table
 }
 
 // Copies a grid in its usual order into one of a level's, or back.
-kernel GROUP_OF(ITEMS) void exchange(global float *memory, constant long *table, global uint *plain, int number,
+kernel GROUP_OF(ITEMS) void exchange(global float *memory, constant long *table, global float *plain, int number,
                                      int grid, int rows, int columns, int is_read)
 {
     const Level level = level_at(memory, table, number);
     for (int row = level.top; row < min(level.bottom, rows); row++) {
-        global uint *given = plain + (long)row * columns;
-        global uint *even = (global uint *)cells(level, grid, row, 0), *odd = (global uint *)cells(level, grid, row, 1);
+        global float *given = plain + (long)row * columns;
+        global float *even = cells(level, grid, row, 0), *odd = cells(level, grid, row, 1);
         EACH_VECTOR(j, columns / LANES * LANES) {
             if (is_read) {
-                Words words;
-                words.even = JOIN(vload, HALF_LANES)(0, even + j / 2);
-                words.odd = JOIN(vload, HALF_LANES)(0, odd + j / 2);
+                Floats words;
+                words.even = LOAD_HALF(even + j / 2);
+                words.odd = LOAD_HALF(odd + j / 2);
                 STORE(words, given + j);
             } else {
-                const Words words = LOAD(given + j);
-                JOIN(vstore, HALF_LANES)(words.even, 0, even + j / 2);
-                JOIN(vstore, HALF_LANES)(words.odd, 0, odd + j / 2);
+                const Floats words = LOAD(given + j);
+                STORE_HALF(words.even, even + j / 2);
+                STORE_HALF(words.odd, odd + j / 2);
             }
         }
         for (int j = columns / LANES * LANES + get_local_id(0); j < columns; j += ITEMS) {
-            global uint *held = (j & 1 ? odd : even) + j / 2;
+            global float *held = (j & 1 ? odd : even) + j / 2;
             *(is_read ? given + j : held) = *(is_read ? held : given + j);
         }
     }

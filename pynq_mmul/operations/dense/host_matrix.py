@@ -52,9 +52,12 @@ class HostMatrix:
 
     def product(self, x: np.ndarray) -> np.ndarray:
         self.passes += 1
-        if len(x) <= FEW_VECTORS:
-            return (self.values @ x[:, :, None])[:, :, 0]
-        return x @ self.values.T
+        if not 1 < len(x) <= FEW_VECTORS:
+            return x @ self.values.T
+        # One vector at a time, but on each band of rows in turn, so that A comes from memory only once.
+        return np.hstack(
+            [(self.values[rows] @ x[:, :, None])[:, :, 0] for rows in row_bands(len(self.values))]
+        )
 
     def magnitude(self, x: np.ndarray) -> np.ndarray:
         """|A| |x|."""

@@ -55,11 +55,12 @@ def calls_through_mpi(comm: MPI.Intracomm) -> Table:
 @contextmanager
 def fabric_taken_out(device: Any) -> Iterator[None]:
     """Puts plain memory behind pynq's registers, as on a board, and in it what a finished call leaves."""
+    cells = device.backend.runner._cells
     with ExitStack() as stack:
-        for mmio in vars(device.backend.runner).values():
-            if isinstance(mmio, pynq.MMIO):
-                values = np.array([mmio.read(offset) for offset in range(0, REGISTER_BYTES, 4)], np.uint32)
-                stack.enter_context(mock.patch.object(mmio, "array", values))
+        for registers in cells.ip, cells.sequencer, cells.network:
+            plain = pynq.MMIO(0, REGISTER_BYTES, device=device.device)
+            plain.array = np.array([registers.read(at) for at in range(0, REGISTER_BYTES, 4)], np.uint32)
+            stack.enter_context(mock.patch.multiple(registers, read=plain.read, write=plain.write))
         yield
 
 

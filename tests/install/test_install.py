@@ -16,6 +16,8 @@ import pytest
 
 from .installation import CHECKOUT, Installation, run, set_writable
 
+pytestmark = pytest.mark.slow
+
 KRIA_SETUPTOOLS, KRIA_PIP = "setuptools==59.6.0", "pip==22.0.2"
 CARRIED = ("hls", "rtl", "scripts", "overlays", "notebooks")
 LITTER = [
@@ -221,8 +223,6 @@ ENGINES = """
 import sys
 import numpy as np
 import pynq_mmul as pm
-
-pytestmark = pytest.mark.slow
 
 with pm.open(sys.argv[1]) as device:
     ramp = np.add.outer(np.arange(9.0), np.arange(12.0))  # a plane solves Laplace's equation

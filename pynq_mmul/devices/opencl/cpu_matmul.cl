@@ -71,7 +71,10 @@ INLINE Sums add_products(Sums sums, Words a, Words b)
     return sums;
 }
 
-INLINE Sums load_bytes(global const uchar *bytes) { return as_lanes(int, *(global const UnalignedBytes *)bytes); }
+INLINE Sums load_bytes(global const uchar *bytes)
+{
+    return as_lanes(int, *(global const UnalignedBytes *)bytes);
+}
 
 /* A byte of B in each lane, as it stands in the low bits of a packed word. */
 INLINE Sums widened(Sums bytes, int sign) { return DEPTH == 4 ? bytes : VALUE_OF(bytes, sign) & 0xffff; }
@@ -107,9 +110,11 @@ INLINE Sums words_of_b(Plan p, global const uchar *b, global const uchar *end, u
     return words;
 }
 
-/* Packs columns `left` to `right`, going along B's rows or columns, whichever are contiguous. */
+/* Packs columns `left` to `right`, going along B's rows or columns, whichever are contiguous. The columns'
+   sums are added only if `summed`. */
 INLINE void pack_panels(
-    Plan p, global const uchar *b, global const uchar *end, uint left, uint right, global Words *panels, bool summed)
+    Plan p, global const uchar *b, global const uchar *end, uint left, uint right, global Words *panels,
+    bool summed)
 {
     uint step = p.b_by_columns ? padded(p.k) : 16;
     for (uint top = 0; top < padded(p.k); top += step) {
@@ -155,8 +160,10 @@ INLINE void convert_rows(Plan p, global const uchar *a, uint size, global Elemen
     for (; i < size; i++)
         converted[i] = a[i] ^ flip;
 #else
-    for (; i + 16 <= size; i += 16)
-        *(global UnalignedShort16 *)(converted + i) = VALUE_OF(convert_short16(load_16_bytes(a + i)), (short)p.a_sign);
+    for (; i + 16 <= size; i += 16) {
+        short16 bytes = convert_short16(load_16_bytes(a + i));
+        *(global UnalignedShort16 *)(converted + i) = VALUE_OF(bytes, (short)p.a_sign);
+    }
     for (; i < size; i++)
         converted[i] = VALUE_OF(a[i], p.a_sign);
 #endif
@@ -170,10 +177,12 @@ static __attribute__((noinline)) void store_tile(
         uint done = 0;
         for (; done + LANES <= columns; done += LANES) {
             Sums values = tile[done / LANES];
-            if (high == INT_MAX)
+            if (high == INT_MAX) {
                 *(global UnalignedSums *)((global int *)out + at + done) = values;
-            else
-                *(global UnalignedBytes *)(out + at + done) = as_lanes(uchar, CLAMP(values, (Sums)low, (Sums)high));
+            } else {
+                values = CLAMP(values, (Sums)low, (Sums)high);
+                *(global UnalignedBytes *)(out + at + done) = as_lanes(uchar, values);
+            }
         }
         _Pragma("nounroll") for (; done < columns; done++)
             store_result(out, at + done, ((const int *)tile)[done], low, high);
@@ -249,7 +258,8 @@ INLINE void multiply_rows(
     for (size_t row = first; row < last; row += ROWS) {
         uint count = MIN((size_t)ROWS, last - row);
         global const Element *rows = (global const Element *)(a + row * p.k);
-        if (!in_place || (row + count - 1) * p.k + padded(p.k) > (size_t)p.matrices * p.m * p.k) {
+        bool padding_passes_end = (row + count - 1) * p.k + padded(p.k) > (size_t)p.matrices * p.m * p.k;
+        if (!in_place || padding_passes_end) {
             convert_rows(p, a + row * p.k, count * p.k, converted);
             rows = converted;
         }
@@ -277,11 +287,66 @@ INLINE void multiply_narrow(
         }
 }
 
-/* Each worker does its own run of the tasks, and then helps with the others' runs. Tasks go down the rows
-   first, so that a worker seldom changes its group of panels. Counters follow the plan, each in its own
-   cache line: the workers that have started, and then the tasks taken from each run. */
+/* Some rows and columns of some matrices. Each range leaves out its end. */
+typedef struct {
+    uint first_matrix, end_matrix, top, bottom, left, right;
+} Task;
+
+/* Tasks go down the rows first, so that a worker seldom changes its group of panels. */
+INLINE Task task_numbered(Plan p, uint number)
+{
+    uint width = p.group_panels * COLUMNS;
+    uint down = divide_up(p.m, p.task_rows), across = divide_up(p.n, width);
+    Task task;
+    task.top = number % down * p.task_rows;
+    task.bottom = MIN(task.top + p.task_rows, p.m);
+    task.left = number / down % across * width;
+    task.right = MIN(task.left + width, p.n);
+    task.first_matrix = number / down / across * p.task_matrices;
+    task.end_matrix = MIN(task.first_matrix + p.task_matrices, p.matrices);
+    return task;
+}
+
+/* A worker's own memory: a group of B's panels, which of them it is, and a tile's rows of A. */
+typedef struct {
+    global Words *group;
+    uint matrix, left;
+    global Element *converted;
+} Scratch;
+
+/* The task's panels of one matrix. They are packed now, unless B came packed or the last task used them. */
+INLINE global const Words *group_for(Plan p, global const uchar *b, uint matrix, Task task, Scratch *scratch)
+{
+    if (p.b_packed)
+        return (global const Words *)b + task.left / COLUMNS * panel_words(p.k);
+    if (matrix != scratch->matrix || task.left != scratch->left) {
+        size_t size = (size_t)p.k * p.n;
+        global const uchar *end = b + p.matrices * size;
+        pack_panels(p, b + matrix * size, end, task.left, task.right, scratch->group, offset_of_a(p));
+        scratch->matrix = matrix;
+        scratch->left = task.left;
+    }
+    return scratch->group;
+}
+
+INLINE void do_task(
+    Plan p, global const uchar *a, global const uchar *b, global uchar *out, Task task, Scratch *scratch)
+{
+    for (size_t matrix = task.first_matrix; matrix < task.end_matrix; matrix++) {
+        size_t first = matrix * p.m + task.top, last = matrix * p.m + task.bottom;
+        if (p.narrow) {
+            multiply_narrow(p, a, b + matrix * p.k * p.n, out, first, last);
+        } else {
+            global const Words *group = group_for(p, b, matrix, task, scratch);
+            multiply_rows(p, a, group, out, scratch->converted, first, last, task.left, task.right);
+        }
+    }
+}
+
+/* Each worker does its own run of the tasks, and then helps with the others' runs. Counters follow the plan,
+   each in its own cache line: the workers that have started, and then the tasks taken from each run. */
 kernel GROUP_OF(1) void multiply(
-    global const uchar *a, global const uchar *b, global uchar *out, global Words *scratch,
+    global const uchar *a, global const uchar *b, global uchar *out, global Words *all_scratch,
     global Plan *plan)
 {
     Plan p = *plan;
@@ -289,33 +354,17 @@ kernel GROUP_OF(1) void multiply(
     uint worker = atomic_inc(counters);
     if (worker >= p.workers)
         return;
-    scratch += worker * (p.scratch_bytes / sizeof(Words));
-    global Element *converted = (global Element *)(scratch + p.group_panels * panel_words(p.k));
-    global const uchar *end_of_b = b + (size_t)p.matrices * p.k * p.n;
-    uint width = p.group_panels * COLUMNS, down = divide_up(p.m, p.task_rows), across = divide_up(p.n, width);
-    uint held_matrix = -1, held_left = -1;
+
+    Scratch scratch;
+    scratch.group = all_scratch + worker * (p.scratch_bytes / sizeof(Words));
+    scratch.matrix = scratch.left = UINT_MAX; /* it holds no group yet */
+    scratch.converted = (global Element *)(scratch.group + p.group_panels * panel_words(p.k));
 
     for (uint turn = 0; turn < p.workers; turn++) {
         uint owner = (worker + turn) % p.workers;
         uint begin = (ulong)p.tasks * owner / p.workers, end = (ulong)p.tasks * (owner + 1) / p.workers;
-        for (uint task; (task = begin + atomic_inc(counters + COUNTER_STEP * (1 + owner))) < end;) {
-            uint top = task % down * p.task_rows, bottom = MIN(top + p.task_rows, p.m);
-            uint left = task / down % across * width, right = MIN(left + width, p.n);
-            uint first = task / down / across * p.task_matrices;
-            for (size_t matrix = first; matrix < MIN(first + p.task_matrices, p.matrices); matrix++) {
-                if (p.narrow) {
-                    multiply_narrow(p, a, b + matrix * p.k * p.n, out, matrix * p.m + top, matrix * p.m + bottom);
-                    continue;
-                }
-                global const Words *group = scratch;
-                if (p.b_packed) {
-                    group = (global const Words *)b + left / COLUMNS * panel_words(p.k);
-                } else if (matrix != held_matrix || left != held_left) {
-                    pack_panels(p, b + matrix * p.k * p.n, end_of_b, left, right, scratch, offset_of_a(p));
-                    held_matrix = matrix, held_left = left;
-                }
-                multiply_rows(p, a, group, out, converted, matrix * p.m + top, matrix * p.m + bottom, left, right);
-            }
-        }
+        global uint *taken = counters + COUNTER_STEP * (1 + owner);
+        for (uint number = begin + atomic_inc(taken); number < end; number = begin + atomic_inc(taken))
+            do_task(p, a, b, out, task_numbered(p, number), &scratch);
     }
 }

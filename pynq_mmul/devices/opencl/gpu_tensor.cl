@@ -5,7 +5,7 @@
 #define STAGING_WORDS (8 * STAGING_PITCH) /* for each warp */
 
 /* NVIDIA's OpenCL compiler does not offer Hopper's own target, sm_90a. Lines that need it are therefore
-   comments, which gpu_matmul.py turns into code in the PTX. */
+   comments, which gpu_tilings.py turns into code in the PTX. */
 #define SM_90A "//sm_90a "
 
 /* The address of more than the 48 KiB of static shared memory that other targets have. */

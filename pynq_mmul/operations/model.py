@@ -102,8 +102,7 @@ class Model:
         return f"<Model from {listed(self.inputs)} to {listed(self.outputs)} on {self._backend.description}>"
 
     def _operate(self, work: Callable[[], Result]) -> Result:
-        with self._device.operation():
-            result = work()
+        result = self._device._operate(work)
         self._last_run = self._device.last_run
         return result
 

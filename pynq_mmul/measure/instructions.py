@@ -39,6 +39,8 @@ class InstructionCounter:
         self._left_out = 0
         self._last_access_end = 0
         self._polled: set[int] = set()  # the registers read since anything was last written
+        # Each access of the last call: its address, any word read, and the instructions since the one before.
+        self._accesses: list[tuple[int, Any, int]] = []
 
     def count(self, dev: Any, call: Callable[[], object], warm_up: int = WARM_UP_CALLS) -> int:
         """The instructions of one `call` on the open device `dev`, after `warm_up` others."""
@@ -52,33 +54,18 @@ class InstructionCounter:
     def count_idle(self, dev: Any, call: Callable[[], object], warm_up: int = WARM_UP_CALLS) -> int:
         """The instructions for which the fabric is idle, in a `call` that ends one program and starts one.
 
-        It is the worst case, in which the first ends just after the host has found it busy.
+        The first is taken to end just after the host has last found it busy.
         """
-        for _ in range(warm_up):
-            call()
-        board, sequencer = dev.device, dev.ip_dict[design.SEQUENCER.name]["phys_addr"]
-        state, start = sequencer + SequencerRegister.STATE, sequencer + SequencerRegister.START
-        idle = int(registers.Control.IDLE)
-        busy_at: list[int] = []
-        started_at: list[int] = []
-        with self._leaving_out_simulator(dev):
-            read, write = board.read_registers, board.write_registers
-
-            def read_registers(address: int, length: int) -> bytes:
-                self._polled.clear()  # here, polling counts
-                word = read(address, length)
-                if address == state and not word[0] & idle:
-                    busy_at.append(self._total() - self._left_out)
-                return word
-
-            def write_registers(address: int, data: bytes) -> None:
-                write(address, data)
-                if address == start:
-                    started_at.append(self._total() - self._left_out)
-
-            board.read_registers, board.write_registers = read_registers, write_registers
-            call()
-        return started_at[-1] - busy_at[-1]
+        self.count(dev, call, warm_up)
+        sequencer = dev.ip_dict[design.SEQUENCER.name]["phys_addr"]
+        idle = 0
+        for address, word, instructions_before in self._accesses:
+            idle += instructions_before
+            if address == sequencer + SequencerRegister.START:
+                return idle
+            if address == sequencer + SequencerRegister.STATE and not word[0] & registers.Control.IDLE:
+                idle = 0
+        raise ValueError("the call started no program")
 
     def profile(self, call: Callable[[], object]) -> pstats.Stats:
         """A profile of one `call`, whose "seconds" are thousands of instructions.
@@ -117,6 +104,7 @@ class InstructionCounter:
         for name in accesses:
             setattr(dev.device, name, self._left_out_access(getattr(dev.device, name)))
         self._polled.clear()
+        self._accesses.clear()
         gc.collect()
         try:
             yield
@@ -130,13 +118,15 @@ class InstructionCounter:
 
         def wrapper(address: int, *arguments: Any) -> Any:
             start = self._total()
+            since_last = start - self._last_access_end
             if not is_read:
                 self._polled.clear()
-            elif address in self._polled and start - self._last_access_end < MAX_POLL_INSTRUCTIONS:
+            elif address in self._polled and since_last < MAX_POLL_INSTRUCTIONS:
                 start = self._last_access_end
             else:
                 self._polled.add(address)
             result = access(address, *arguments)
+            self._accesses.append((address, result, since_last))
             self._last_access_end = self._total()
             self._left_out += self._last_access_end - start
             return result

@@ -74,6 +74,7 @@ class Runner:
         self._stored: Program | None = None  # the one that is in that memory
         self._program = Program()  # the one that was last started
         self._program_meter = self.meter  # that gets its cycles
+        self._is_detached = False  # whether that program was left to run on
         self._finish_detached: Callable[[], None] | None = None
         self._in_flight: list[Any] = []  # keeps buffers alive until the sequencer has stopped
         self._is_unfinished = True  # a program or a reset has begun, and has not ended well
@@ -109,7 +110,8 @@ class Runner:
             buffers[index].invalidate()
 
     def start(self, program: Program) -> None:
-        buffers = _buffers_of(program)
+        """In a stream, the fabric idles from `join` to the last write, so keep that stretch short."""
+        buffers, cells = _buffers_of(program), self._cells
         if self._finish_detached:
             self.join()
         if program.pinned:
@@ -118,9 +120,8 @@ class Runner:
             if self._stored is not program:
                 self._store(program)
             memory, base = self._memory, self._base
-        cells = self._cells
         self._is_unfinished = True
-        self._program = program
+        self._program, self._is_detached = program, False
         self._in_flight = [memory, *buffers]
         self._running_mark[0] = cells.mark
         if program.last_ip_step is not None:
@@ -136,7 +137,7 @@ class Runner:
         After a reset, `finish` is never called.
         """
         self._program_meter = Meter()
-        self._finish_detached = finish
+        self._finish_detached, self._is_detached = finish, True
         _detached[self] = os.getpid()
         self._is_unfinished = False
 
@@ -248,6 +249,8 @@ class Runner:
                 raise DeviceError(
                     f"timed out after {timeout:g} s in {self._present_step()}, waiting for {self._awaited()}"
                 )
+        if not self._is_detached:  # or the next program would wait for the progress bar
+            watch.count(self._program.steps_run)
         return watch.state
 
     def _failure(self, code: int) -> DeviceError:
@@ -279,14 +282,13 @@ class _ProgramWatch:
         """Polls once. True if the program has ended, or is seen to have finished more steps."""
         self.state = self._read(_STATE)
         if self.state & _IDLE:
-            self._count(self._program.steps_run)
             return True
         self._polls += 1
         if self._polls % POLLS_PER_CHECK:
             return False
-        return self._count(self._runner.steps_done()) > 0
+        return self.count(self._runner.steps_done()) > 0
 
-    def _count(self, steps_done: int) -> int:
+    def count(self, steps_done: int) -> int:
         """Returns how many of the steps are new."""
         new_steps = steps_done - self._steps_done
         self._steps_done = steps_done

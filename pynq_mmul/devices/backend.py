@@ -54,7 +54,7 @@ class Backend(ABC):
         self.meter = Meter()
 
     def compile(self, graph: Graph) -> Executable:
-        """Readies a graph of supported layers. Unless a device does better, it only multiplies."""
+        """Readies a graph of supported layers. By default NumPy runs them, around the device's `multiply`."""
         graph.check()
         return HostProduct(self, graph) if graph.is_one_product else HostExecutable(self, graph)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class HostExecutable(Executable):
-    """It holds each tensor from the operation that first writes it to the last that reads it."""
+    """Any graph on a host device. A tensor's array lives from its first writer to its last reader."""
 
     def __init__(self, backend: "Backend", graph: Graph) -> None:
         super().__init__(graph)

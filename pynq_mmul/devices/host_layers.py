@@ -6,7 +6,7 @@ In all of these, `out` is contiguous, and the other arrays may have any strides.
 import math
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,11 +20,19 @@ from .weights import Weights
 if TYPE_CHECKING:
     from .backend import Backend
 
-BYTES_PER_BLOCK = 1 << 22  # of unfolded windows and their sums
+BYTES_PER_BATCH = 1 << 22  # of unfolded windows and their sums
 MIN_COLUMNS = 16  # narrower groups of a convolution share one product
 
-Block = tuple[np.ndarray, np.ndarray | None, np.ndarray]  # windows, then a residual and results as matrices
+
 _convolutions: "weakref.WeakValueDictionary[tuple[int, int], HostConvolution]" = weakref.WeakValueDictionary()
+
+
+class _Batch(NamedTuple):
+    """Some output pixels of a layer."""
+
+    windows: np.ndarray
+    second: np.ndarray | None  # their part of a residual or a second operand, as a matrix
+    results: np.ndarray  # a matrix too
 
 
 class HostConvolution:
@@ -47,9 +55,9 @@ class HostConvolution:
         return convolution
 
     def run(self, x: np.ndarray, residual: np.ndarray | None, out: np.ndarray) -> None:
-        for block in _blocks(self._layer, x, residual, out):
+        for batch in _batches(self._layer, x, residual, out):
             for bundle in self._bundles:
-                bundle.run(*block)
+                bundle.run(*batch)
 
 
 class _Bundle:
@@ -80,7 +88,7 @@ class _Bundle:
 
 def pool(layer: Layer, x: np.ndarray, residual: np.ndarray | None, out: np.ndarray) -> None:
     """An average or a maximum. An elementwise layer is the maximum over one pixel."""
-    for windows, added, results in _blocks(layer, x, residual, out):
+    for windows, added, results in _batches(layer, x, residual, out):
         if isinstance(layer, AveragePool):
             sums = windows.sum((-3, -2), dtype=INT32)
         else:
@@ -92,20 +100,21 @@ def pool(layer: Layer, x: np.ndarray, residual: np.ndarray | None, out: np.ndarr
 
 
 def multiply_elements(layer: Multiply, x: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    for windows, factors, results in _blocks(layer, x, right, out):
+    for windows, factors, results in _batches(layer, x, right, out):
         assert factors is not None
         sums = np.subtract(windows.reshape(results.shape), layer.input_zero_point, dtype=INT32)
         sums *= np.subtract(factors, layer.right_zero_point, dtype=INT32)
         apply_epilogue(sums, layer.epilogue, results)
 
 
-def _blocks(layer: Layer, x: np.ndarray, second: np.ndarray | None, out: np.ndarray) -> Iterator[Block]:
+def _batches(layer: Layer, x: np.ndarray, second: np.ndarray | None, out: np.ndarray) -> Iterator[_Batch]:
     """A few output pixels at a time, with their part of a `second` tensor that has the output's shape."""
     windows = _windows(layer, x)
     pixel_bytes = math.prod(windows.shape[-3:]) + INT32.itemsize * layer.output_channels
-    for index in _contiguous_runs(out.shape[:-1], BYTES_PER_BLOCK // pixel_bytes):
+    for index in _contiguous_runs(out.shape[:-1], BYTES_PER_BATCH // pixel_bytes):
         results = out[index].reshape(-1, layer.output_channels)
-        yield windows[index], None if second is None else second[index].reshape(results.shape), results
+        own = None if second is None else second[index].reshape(results.shape)
+        yield _Batch(windows[index], own, results)
 
 
 def _windows(layer: Layer, x: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from ..graph.tensor import Shape
 from ..support.arguments import require_memory
 from ..support.progress import Progress
 from .epilogue import check_epilogue
-from .operands import as_8_bit, check_result_type
+from .operands import as_8_bit
 from .stacks import multiply_stacks
 
 MIN_PROGRESS_MACS = 1 << 20
@@ -36,13 +36,13 @@ def matmul(
     """As `Accelerator.matmul`."""
     left = as_8_bit(a, "A")
     right = _own_weights(backend, b) if isinstance(b, Weights) else as_8_bit(b, "B")
-    shape, columns, macs, is_small_matrix = _sizes(left.shape, right.shape)
+    shape, columns, macs, is_direct = _sizes(left.shape, right.shape)
     epilogue = check_epilogue(columns, shift, dtype, out, bias, scale, zero_point, table)
     result = result_array(shape, epilogue.result_dtype, out)
     if out is not None and (np.may_share_memory(out, left) or np.may_share_memory(out, values_of(right))):
         result = np.empty_like(result)
 
-    if is_small_matrix:
+    if is_direct:
         backend.run_product(left, right, epilogue, result)
     elif macs:
         with Progress("matmul", macs, "MAC"):
@@ -63,15 +63,15 @@ class _Sizes(NamedTuple):
     result: Shape
     columns: int
     macs: int
-    is_small_matrix: bool  # two matrices, whose product ends long before a progress bar would show
+    is_direct: bool  # two matrices, too small for a progress bar: they go to the device as they are
 
 
 @lru_cache(256)
 def _sizes(a: Shape, b: Shape) -> _Sizes:
     shape = result_shape(a, b)
     macs = math.prod(shape) * a[-1]
-    is_small_matrix = len(a) == len(b) == 2 and 0 < macs < MIN_PROGRESS_MACS
-    return _Sizes(shape, b[-1] if len(b) > 1 else 1, macs, is_small_matrix)
+    is_direct = len(a) == len(b) == 2 and 0 < macs < MIN_PROGRESS_MACS
+    return _Sizes(shape, b[-1] if len(b) > 1 else 1, macs, is_direct)
 
 
 def result_shape(a: Shape, b: Shape) -> Shape:
@@ -90,18 +90,15 @@ def result_shape(a: Shape, b: Shape) -> Shape:
     return (*stack, *a[-2:-1], *columns)
 
 
-def result_array(shape: Shape, dtype: DTypeLike | None, out: np.ndarray | None) -> np.ndarray:
+def result_array(shape: Shape, dtype: np.dtype, out: np.ndarray | None) -> np.ndarray:
     """`out` as a plain array if it suits the result, or else a new array."""
     if out is None:
-        result_type = check_result_type(np.int32 if dtype is None else dtype)
-        require_memory(shape, result_type.itemsize, "the result")
-        return np.empty(shape, result_type)
+        require_memory(shape, dtype.itemsize, "the result")
+        return np.empty(shape, dtype)
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    if out.dtype is not dtype:
-        check_result_type(out.dtype)
-        if dtype is not None and np.dtype(dtype) != out.dtype:
-            raise TypeError(f"out is {out.dtype}, but the result is {np.dtype(dtype)}")
+    if out.dtype != dtype:
+        raise TypeError(f"out is {out.dtype}, but the result is {dtype}")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
     if not out.flags.writeable:

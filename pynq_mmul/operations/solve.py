@@ -13,17 +13,17 @@ from numpy.typing import ArrayLike
 
 from ..devices.backend import Backend
 from ..graph.layers import LONGEST_EXACT_K
-from ..support.arguments import OperandError, as_numbers, check_iterations, check_real, require_memory
+from ..support.arguments import as_numbers, check_iterations, check_real, require_finite, require_memory
 from ..support.convergence import Stop
 from ..support.progress import Progress
 from .dense.device_matrix import DeviceMatrix
-from .dense.estimate import Estimate
 from .dense.host_matrix import HostMatrix, SingularMatrix, largest_of_each
+from .dense.iterate import Iterate
 from .dense.refinement import GmresRefinement, QuickRefinement, Tally
 from .dense.solution import SystemSolution
 
 DEFAULT_ITERATIONS = 100_000
-UNSOLVED = 1e-3  # if a search of every direction leaves this share of the probe, A is singular in float64
+UNSOLVED = 1e-3  # if an unhindered search leaves this share of the probe, A is singular in float64
 COPIES_OF_A_DIGIT = 3  # ours, and the device's
 
 
@@ -43,39 +43,47 @@ def _solve_rows(
     backend: Backend, host: HostMatrix, b: np.ndarray, tol: float, tally: Tally
 ) -> tuple[np.ndarray, float, Stop]:
     """Each row of `b` is a right-hand side. Returns their solutions, the backward error, and why it ended."""
-    device = DeviceMatrix(backend, host.values, None, QuickRefinement.DIGITS)
-    row_sizes = np.abs(device.row_divisors)
-    _check_rows(host.values, row_sizes)
-    unit = largest_of_each(b / row_sizes)  # of x, so that no sum overflows on the way
-    _require_finite_solution(unit)
-    estimate = Estimate.first(b / unit, row_sizes, tol)
-    tally.record(estimate.backward_error())
+    iterate, unit = _refine_quickly(backend, host, b, tol, tally)
+    if not (iterate.is_solved().all() or tally.is_spent):
+        iterate = _refine_finely(backend, host, iterate, tally)
 
-    estimate = estimate.with_probe(row_sizes)
-    estimate = QuickRefinement(host, device, len(estimate.b), tally).refine(estimate)
-    del device  # to make room for a finer one
-    if not (estimate.is_solved().all() or tally.is_spent):
-        estimate = _refine_finely(backend, host, estimate, tally)
-
-    estimate = estimate.without_probe()
-    x, error = estimate.x * unit, estimate.backward_error()
+    iterate = iterate.without_probe()
+    x, error = iterate.x * unit, iterate.backward_error()
     _require_finite_solution(x)
     if error <= tol:
         return x, error, Stop.CONVERGED
     return x, error, Stop.LIMIT if tally.is_spent else Stop.STALLED
 
 
-def _refine_finely(backend: Backend, host: HostMatrix, estimate: Estimate, tally: Tally) -> Estimate:
+def _refine_quickly(
+    backend: Backend, host: HostMatrix, b: np.ndarray, tol: float, tally: Tally
+) -> tuple[Iterate, np.ndarray]:
+    """With 8 bits of A. The iterate is in units of the second result, so that no sum overflows on the way."""
+    device = DeviceMatrix(backend, host.values, None, QuickRefinement.DIGITS)
+    row_sizes = np.abs(device.row_divisors)
+    _check_rows(host.values, row_sizes)
+    unit = largest_of_each(b / row_sizes)
+    _require_finite_solution(unit)
+    iterate = Iterate.first(b / unit, row_sizes, tol)
+    tally.record(iterate.backward_error())
+    iterate = iterate.with_probe(row_sizes)
+    return QuickRefinement(host, device, len(iterate.b), tally).refine(iterate), unit
+
+
+def _refine_finely(backend: Backend, host: HostMatrix, iterate: Iterate, tally: Tally) -> Iterate:
+    """With 24 bits of A. Raises SingularMatrix if even these leave the probe unsolved."""
     _require_room(host.values, GmresRefinement.DIGITS)
     device = DeviceMatrix(backend, host.values, host.balance_columns(), GmresRefinement.DIGITS)
     refinement = GmresRefinement(host, device, tally)
     # The rows have new sizes, so they need a new probe.
-    estimate = refinement.refine(estimate.without_probe().with_probe(np.abs(device.row_divisors)))
+    iterate = refinement.refine(iterate.with_probe(np.abs(device.row_divisors)))
     search = refinement.outer_search
-    has_tried_everything = search.can_span_everything and not tally.is_spent
-    if search.found_null_vector or (has_tried_everything and estimate.share_of_probe_left() > UNSOLVED):
+    # With room for every direction, a search ends only when it has them all, or believes itself done.
+    # If the true residual is then still large, rounding has swamped it.
+    was_unhindered = search.can_span_everything and not tally.is_spent
+    if search.found_null_vector or (was_unhindered and iterate.share_of_probe_left() > UNSOLVED):
         raise SingularMatrix("its condition number is beyond what float64 can solve")
-    return estimate
+    return iterate
 
 
 def _check_system(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +96,7 @@ def _check_system(a: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     if n > LONGEST_EXACT_K:
         raise ValueError(f"solve takes at most {LONGEST_EXACT_K:,} unknowns, not {n:,}")
     _require_room(matrix, QuickRefinement.DIGITS)
-    _require_finite(sides, "b")
+    require_finite(sides, "b")
     return matrix.astype(np.float64, copy=False), sides.astype(np.float64, copy=False)
 
 
@@ -102,17 +110,11 @@ def _require_room(a: np.ndarray, digits: int) -> None:
 def _check_rows(a: np.ndarray, row_sizes: np.ndarray) -> None:
     """The rows' sizes show a bad entry without another pass over A."""
     if not np.isfinite(row_sizes).all():
-        _require_finite(a, "A")
+        require_finite(a, "A")
     if not row_sizes.all():
         raise SingularMatrix(f"row {row_sizes.argmin()} is zero")
     if row_sizes.min() < np.finfo(float).tiny:
         raise ValueError(f"row {row_sizes.argmin()} of A is too small for float64's precision; scale it up")
-
-
-def _require_finite(values: np.ndarray, name: str) -> None:
-    if not np.isfinite(values).all():
-        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-        raise OperandError(name, index, f"{values[index]} is not a finite number")
 
 
 def _require_finite_solution(values: np.ndarray) -> None:

@@ -50,6 +50,13 @@ def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
+def require_finite(values: np.ndarray, name: str) -> None:
+    """Names the first value that is infinite or NaN. Looking for one takes no memory."""
+    if not (math.isfinite(values.max(initial=0)) and math.isfinite(values.min(initial=0))):
+        index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
+        raise OperandError(name, index, f"{values[index]} is not a finite number")
+
+
 def require_memory(shape: tuple[int, ...], itemsize: int, name: str) -> None:
     """Refuses an array that this machine could never hold. `itemsize` counts any working copies too."""
     size = math.prod(shape) * itemsize

@@ -37,7 +37,7 @@ def test_random_multiplications(host, rng):
 
 @pytest.mark.parametrize("block_bytes", [1, 2000, 20_000])
 def test_images_go_a_block_at_a_time(host, rng, monkeypatch, block_bytes):
-    monkeypatch.setattr(host_layers, "BYTES_PER_BLOCK", block_bytes)
+    monkeypatch.setattr(host_layers, "BYTES_PER_BATCH", block_bytes)
     check_random_layers(host, rng, Convolution, 5)
 
 

@@ -33,7 +33,7 @@ from .runner import Runner
 
 
 class FpgaBackend(Backend):
-    """Usable once `attach` has found the IP."""
+    """The engines in the fabric of a real or simulated board. It is usable once `attach` has found them."""
 
     max_stacked_bytes = 1 << 20
     runner: Runner
@@ -97,7 +97,8 @@ class FpgaBackend(Backend):
             return FpgaExecutable(self._matmul, graph)
         layer = graph.operations[0].layer
         if not device_can_finish(layer.epilogue, layer.channels):
-            return HostProduct(self, graph)  # its pieces come back here, through `multiply`
+            # It asks `multiply` for the raw sums of short pieces, which the device can finish.
+            return HostProduct(self, graph)
         return compile_thin_product(self._matmul, graph) or FpgaExecutable(self._matmul, graph)
 
     def pack(self, weights: Weights) -> KeptMatrix | None:

@@ -79,7 +79,7 @@ class Program:
         Its start, its strides, and its runs if there are several, are multiples of 16 bytes.
 
         `cycles` is an upper estimate, from which the timeout follows. The results of a `measured` job count
-        toward `Runner.results`, and the end of a `timed` step shows in `Runner.step_times`.
+        toward `Runner.result`, and the end of a `timed` step shows in `Runner.step_times`.
         """
         if len(self._steps) >= MAX_STEPS:
             raise ValueError(f"a program holds at most {MAX_STEPS:,} steps")

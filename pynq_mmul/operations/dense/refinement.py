@@ -10,8 +10,8 @@ import numpy as np
 
 from ...support.progress import Progress
 from .device_matrix import DeviceMatrix
-from .estimate import Estimate
 from .host_matrix import HostMatrix, largest_of_each
+from .iterate import Iterate
 from .krylov import BlockSearch, Search, SeparateSearches, norms
 
 
@@ -49,26 +49,30 @@ class Refinement(ABC):
         self._device = device
         self._search = search
         self._tally = tally
-        self._has_given_up = False
+        self._took_too_many_steps = False
 
-    def refine(self, estimate: Estimate) -> Estimate:
+    def refine(self, iterate: Iterate) -> Iterate:
         """Corrects each side for as long as that helps."""
-        while not (estimate.is_solved().all() or self._tally.is_spent or self._has_given_up):
-            residual = estimate.residual_to_remove() / self._device.row_divisors
-            unit = largest_of_each(residual)
-            tried = self._corrected(estimate, residual / unit, unit)
+        while not (iterate.is_solved().all() or self._tally.is_spent or self._is_hopeless()):
+            residual = iterate.residual_to_remove() / self._device.row_divisors
+            unit = largest_of_each(residual)  # in which no square of a residual overflows or vanishes
+            tried = self._corrected(iterate, residual / unit, unit)
             left = tried.residual_to_remove() / self._device.row_divisors
             gains = norms(residual / unit) / norms(left / unit)
-            has_stalled = self._has_stalled(gains[~estimate.is_solved()])
-            estimate = estimate.replaced(gains > 1, tried)
-            self._tally.record(estimate.without_probe().backward_error())
+            has_stalled = self._has_stalled(gains[~iterate.is_solved()])
+            iterate = iterate.replaced(gains > 1, tried)
+            self._tally.record(iterate.without_probe().backward_error())
             if has_stalled:
                 break
-        return estimate
+        return iterate
 
     @abstractmethod
-    def _corrected(self, estimate: Estimate, residual: np.ndarray, unit: np.ndarray) -> Estimate:
-        """The estimate after one correction. `residual` is its own, with the rows scaled, over `unit`."""
+    def _is_hopeless(self) -> bool:
+        """Whether the last correction has shown that this kind of refinement cannot solve the system."""
+
+    @abstractmethod
+    def _corrected(self, iterate: Iterate, residual: np.ndarray, unit: np.ndarray) -> Iterate:
+        """The iterate after one correction. `residual` is its own, with the rows scaled, over `unit`."""
 
     @abstractmethod
     def _has_stalled(self, gains: np.ndarray) -> bool:
@@ -84,10 +88,11 @@ class Refinement(ABC):
             if not unsolved.any():
                 break
             if steps == self.MAX_STEPS:
-                self._has_given_up = True
+                self._took_too_many_steps = True
                 break
             directions = search.new_directions(np.where(unsolved, search.residual, 0))
-            search.extend(*self._device.multiply(directions))
+            rounded_directions, products = self._device.multiply(directions)
+            search.extend(rounded_directions, products)
             self._tally.count_product()
             steps += 1
         return search.x + search.residual  # one more Jacobi step, which needs no product
@@ -101,11 +106,14 @@ class QuickRefinement(Refinement):
     MAX_STEPS = 24
     MIN_GAIN = 4
 
-    def __init__(self, host: HostMatrix, device: DeviceMatrix, sides: int, tally: Tally) -> None:
-        super().__init__(host, device, SeparateSearches(sides, len(host.values)), tally)
+    def __init__(self, host: HostMatrix, device: DeviceMatrix, side_count: int, tally: Tally) -> None:
+        super().__init__(host, device, SeparateSearches(side_count, len(host.values)), tally)
 
-    def _corrected(self, estimate: Estimate, residual: np.ndarray, unit: np.ndarray) -> Estimate:
-        return estimate.corrected(self._host, self._solve_on_device(residual) * unit)
+    def _corrected(self, iterate: Iterate, residual: np.ndarray, unit: np.ndarray) -> Iterate:
+        return iterate.corrected(self._host, self._solve_on_device(residual) * unit)
+
+    def _is_hopeless(self) -> bool:
+        return self._took_too_many_steps
 
     def _has_stalled(self, gains: np.ndarray) -> bool:
         return not (gains > self.MIN_GAIN).all()  # one slow side is reason enough for more bits
@@ -127,12 +135,14 @@ class GmresRefinement(Refinement):
         super().__init__(host, device, BlockSearch(len(host.values)), tally)
         self.outer_search = BlockSearch(len(host.values))
 
-    def _corrected(self, estimate: Estimate, residual: np.ndarray, unit: np.ndarray) -> Estimate:
-        allowed = estimate.allowed_residual() / unit / np.abs(self._device.row_divisors)
+    def _corrected(self, iterate: Iterate, residual: np.ndarray, unit: np.ndarray) -> Iterate:
+        allowed = iterate.allowed_residual() / unit / np.abs(self._device.row_divisors)
         correction = self._solve_on_host(residual, np.maximum(allowed / 2, 1 / self.OUTER_GAIN))
-        self._has_given_up = self.outer_search.found_null_vector
-        corrected = estimate.corrected(self._host, self._device.original_unknowns(correction) * unit)
+        corrected = iterate.corrected(self._host, self._device.original_unknowns(correction) * unit)
         return corrected.with_magnitude(self._host)
+
+    def _is_hopeless(self) -> bool:
+        return self.outer_search.found_null_vector
 
     def _has_stalled(self, gains: np.ndarray) -> bool:
         return not (gains > self.MIN_GAIN).any()

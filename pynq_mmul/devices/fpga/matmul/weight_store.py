@@ -40,9 +40,8 @@ class WeightStore:
         self._residents: weakref.WeakSet[Residence] = weakref.WeakSet()
         self._free_start, self._free_tiles = 0, tiles  # a run that no resident touches
         self._now = 0  # counts uses
-        self._sound_at: int | None = (
-            None  # the chip's count of resets, while all records are known to be true
-        )
+        # The chip's count of resets, while all records are known to be true.
+        self._sound_at: int | None = None
 
     def begin(self, resets: int) -> None:
         """Forgets all weights if the last operation did not `end`, or if the chip was reset since."""

@@ -11,8 +11,11 @@ PROBE_RESIDUAL = 1e-4  # also about the chance that a singular matrix leaves no 
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """An `x` for each right-hand side, with what the host computed from it in float64."""
+class Iterate:
+    """An `x` for each right-hand side, with what the host computed from it in float64.
+
+    While `has_probe`, the last row of every array is the probe's, and not one of the caller's sides.
+    """
 
     b: np.ndarray
     b_size: np.ndarray  # what each equation's residual is small beside; at least |b|
@@ -21,14 +24,15 @@ class Estimate:
     x: np.ndarray
     residual: np.ndarray  # b - A x
     magnitude: np.ndarray  # |A| |x|; or zero, which only makes x look worse, and saves a pass over A
+    has_probe: bool = False
 
     @classmethod
-    def _zero(cls, b: np.ndarray, b_size: np.ndarray, tol: float, rounding: float) -> "Estimate":
+    def _zero(cls, b: np.ndarray, b_size: np.ndarray, tol: float, rounding: float) -> "Iterate":
         column, zeros = np.ones((len(b), 1)), np.zeros_like(b)
         return cls(b, b_size, tol * column, rounding * column, x=zeros, residual=b, magnitude=zeros)
 
     @classmethod
-    def first(cls, b: np.ndarray, row_sizes: np.ndarray, tol: float) -> "Estimate":
+    def first(cls, b: np.ndarray, row_sizes: np.ndarray, tol: float) -> "Iterate":
         """`b` is in units that make its largest entry 1 once each row is divided by its size.
 
         An equation's residual must be small beside b both with the rows as given and with them all of one
@@ -36,29 +40,33 @@ class Estimate:
         """
         return cls._zero(b, np.minimum(largest_of_each(b), row_sizes), tol, min(tol, ROUNDING))
 
-    def with_probe(self, row_sizes: np.ndarray) -> "Estimate":
-        """With one more side, which is standard normal once each row is divided by its size.
+    def with_probe(self, row_sizes: np.ndarray) -> "Iterate":
+        """With a new probe: one more side, which is standard normal once each row is scaled to size 1.
 
         So is its part outside the range of a singular matrix, and no x takes that from its residual.
         """
         sizes = row_sizes[None]
         noise = np.random.default_rng(1).standard_normal(sizes.shape)
         probe = self._zero(noise * sizes, sizes, PROBE_RESIDUAL / sizes.size**0.5, rounding=0)
-        return Estimate(*map(np.vstack, zip(self._arrays(), probe._arrays(), strict=True)))
+        pairs = zip(self.without_probe()._arrays(), probe._arrays(), strict=True)
+        return self._with_arrays([np.vstack(pair) for pair in pairs], has_probe=True)
 
-    def without_probe(self) -> "Estimate":
-        return Estimate(*(values[:-1] for values in self._arrays()))
+    def without_probe(self) -> "Iterate":
+        if not self.has_probe:
+            return self
+        return self._with_arrays([values[:-1] for values in self._arrays()], has_probe=False)
 
     def share_of_probe_left(self) -> float:
+        assert self.has_probe
         return float(np.abs(self.residual[-1] / self.b_size[-1]).max())
 
-    def corrected(self, matrix: HostMatrix, correction: np.ndarray) -> "Estimate":
+    def corrected(self, matrix: HostMatrix, correction: np.ndarray) -> "Iterate":
         x, residual = self.x + correction, self.residual.copy()
         changed = correction.any(axis=1)
         residual[changed] = self.b[changed] - matrix.product(x[changed])
         return replace(self, x=x, residual=residual, magnitude=np.zeros_like(x))
 
-    def with_magnitude(self, matrix: HostMatrix) -> "Estimate":
+    def with_magnitude(self, matrix: HostMatrix) -> "Iterate":
         return replace(self, magnitude=matrix.magnitude(self.x))
 
     def backward_error(self) -> float:
@@ -78,12 +86,18 @@ class Estimate:
         is_noise = np.abs(self.residual) <= self.rounding * self.magnitude
         return np.where(is_noise | self.is_solved(), 0, self.residual)
 
-    def replaced(self, where: np.ndarray, other: "Estimate") -> "Estimate":
+    def replaced(self, where: np.ndarray, other: "Iterate") -> "Iterate":
         """With the other's sides where that column is true."""
         if where.all():
             return other
         pairs = zip(self._arrays(), other._arrays(), strict=True)
-        return Estimate(*(np.where(where, theirs, ours) for ours, theirs in pairs))
+        return self._with_arrays([np.where(where, theirs, ours) for ours, theirs in pairs], self.has_probe)
 
     def _arrays(self) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [getattr(self, name) for name in _ARRAYS]
+
+    def _with_arrays(self, arrays: list[np.ndarray], has_probe: bool) -> "Iterate":
+        return Iterate(**dict(zip(_ARRAYS, arrays, strict=True)), has_probe=has_probe)
+
+
+_ARRAYS = [field.name for field in fields(Iterate) if field.type is np.ndarray]

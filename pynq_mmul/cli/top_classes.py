@@ -14,13 +14,13 @@ class Labels:
         self._path, self._names = path, read_labels(path)
 
     def top(self, scores: object) -> list[str]:
-        """A line for each item of the batch, such as `tabby (61%), lynx (20%)`."""
+        """A line for each item of the batch, such as `tabby (61%); lynx (20%)`. Names often hold commas."""
         rows = _as_rows(scores)
         names, lines = self._names_of(rows.shape[1]), []
         for row, shares in zip(rows, _probabilities(rows), strict=True):
             best = np.argsort(-row, kind="stable")[:SHOWN]
             shown = [names[at] if shares is None else f"{names[at]} ({shares[at]:.0%})" for at in best]
-            lines.append(", ".join(shown))
+            lines.append("; ".join(shown))
         return lines
 
     def _names_of(self, classes: int) -> list[str]:

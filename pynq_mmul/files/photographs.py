@@ -24,7 +24,7 @@ RECORD_KEY, RECORD_VERSION = "pynq_mmul.photographs", 1
 RESAMPLING = 3  # bicubic, whose name differs between Pillow's releases
 LETTERBOX_GREY = (114, 114, 114)
 BEHIND_ALPHA = "white"
-JPEG_MARGIN = 2  # a large JPEG is decoded at a fraction of its size, but at no less than twice the input's
+MARGIN = 2  # a large picture first shrinks quickly by a whole factor, to no less than twice the input's size
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Fitting:
         """The RGB bytes of a file, a Pillow image or a camera's frame, as (height, width, 3)."""
         if isinstance(photograph, np.ndarray) and photograph.shape == (self.height, self.width, 3):
             return _checked_frame(photograph)
-        return np.array(self._resize(_as_image(photograph, JPEG_MARGIN * max(self.height, self.width))))
+        return np.array(self._resize(_as_image(photograph, MARGIN * max(self.height, self.width))))
 
     def to_metadata(self) -> dict[str, str]:
         """The entry for an ONNX model's metadata. It leaves out the size, which the model's input gives."""
@@ -67,16 +67,18 @@ class Fitting:
 
     def _resize(self, image: Image.Image) -> Image.Image:
         size = self.width, self.height
-        if self.fit == "crop":
-            return ImageOps.fit(image, size, RESAMPLING)
         if self.fit == "stretch":
-            return image.resize(size, RESAMPLING)
-        # ImageOps.pad fails where the short side would round to nothing.
+            return image.resize(size, RESAMPLING, reducing_gap=MARGIN)
+        if self.fit == "crop":
+            scale = max(self.width / image.width, self.height / image.height)
+            left, top = (max(0, side - kept / scale) / 2 for side, kept in zip(image.size, size, strict=True))
+            middle = left, top, image.width - left, image.height - top
+            return image.resize(size, RESAMPLING, middle, reducing_gap=MARGIN)
         scale = min(self.width / image.width, self.height / image.height)
         width, height = (max(1, round(side * scale)) for side in image.size)
         boxed = Image.new("RGB", size, LETTERBOX_GREY)
         corner = (self.width - width) // 2, (self.height - height) // 2
-        boxed.paste(image.resize((width, height), RESAMPLING), corner)
+        boxed.paste(image.resize((width, height), RESAMPLING, reducing_gap=MARGIN), corner)
         return boxed
 
 
@@ -87,9 +89,9 @@ def whole_frame(photograph: Photograph) -> np.ndarray:
 
 def _as_image(photograph: Photograph, least_side: int | None) -> Image.Image:
     if isinstance(photograph, np.ndarray):
-        return _upright_rgb(Image.fromarray(_checked_frame(photograph)))
+        return _as_rgb(Image.fromarray(_checked_frame(photograph)))
     if isinstance(photograph, Image.Image):
-        return _upright_rgb(photograph)
+        return _as_rgb(ImageOps.exif_transpose(photograph))
     return _read(os.fspath(photograph), least_side)
 
 
@@ -108,20 +110,19 @@ def _read(path: str, least_side: int | None) -> Image.Image:
             image = Image.open(stream, formats=FORMATS)
             if least_side:
                 image.draft(None, (least_side, least_side))
-            return _upright_rgb(image)
+            return _as_rgb(ImageOps.exif_transpose(image))
         except UnidentifiedImageError:
             raise ValueError(f"{path}: not a photograph that can be read; save it as JPEG or PNG") from None
         except Exception as error:  # Pillow raises a dozen kinds for a damaged file
             raise ValueError(f"{path}: cannot read the photograph: {error}") from None
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: Image.Image) -> Image.Image:
     """The picture as a viewer shows it."""
-    image = ImageOps.exif_transpose(image)
     if image.mode == "F":
         raise ValueError("its pixels are floats, which have no set range; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         image = Image.fromarray((np.asarray(image).clip(0, 0xFFFF) >> 8).astype(np.uint8))
     if "transparency" in image.info or image.mode.endswith(("A", "a")) or image.mode == "P":
         image = Image.alpha_composite(Image.new("RGBA", image.size, BEHIND_ALPHA), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")

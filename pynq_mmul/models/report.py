@@ -88,7 +88,9 @@ class Report:
         ]
 
     def __str__(self) -> str:
-        opening = "\n".join([self.summary, *self._last_run_lines()])
+        opening = "\n".join(
+            filter(None, [self.split_in_words(self.description), *self._last_run_lines(), self.advice])
+        )
         groups = [f"- {line}" for line in self.host_groups()]
         on_host = "\n".join(["On the host:", *groups]) if groups else "No node runs on the host."
         return "\n\n".join(filter(None, [opening, on_host, self._layer_table()]))

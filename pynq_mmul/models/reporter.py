@@ -54,7 +54,7 @@ def _advice(plan: Plan, multiplications: Multiplications, path: str | None) -> s
     operators = {node.operator for node in plan.graph.needed}
     if any(operator.startswith("DynamicQuantize") for operator in operators):
         problem = "It is quantised dynamically, so the host converts around every product."
-        return f"{problem} To avoid that, quantise its float original: {_command(plan, None)}"
+        return f"{problem} If you have its float original, try: {_command(plan, None)}"
     if not any(operator.startswith(QUANTIZED) for operator in operators):
         return f"This is a float model, and the device takes 8-bit integers. Run: {_command(plan, path)}"
     if multiplications.on_host > multiplications.on_device:

@@ -20,7 +20,6 @@ from ..models.reporter import report_plan
 from ..support.locks import Result
 from ..support.progress import Progress
 from .open_device import OpenDevice
-from .run import Run
 
 if TYPE_CHECKING:
     from ..files.photographs import Photograph
@@ -39,7 +38,7 @@ class Model:
     def __init__(self, source: ModelSource, device: OpenDevice) -> None:
         self._device, self._backend = device, device.backend
         self._path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-        self._last_run: Run | None = None
+        self._host_seconds: float | None = None  # of the last run
         self._spare_lanes: list[tuple[Lane, Lane]] = []  # of the last stream that ran to its end
         try:
             graph = OnnxGraph(read_model(source))
@@ -71,7 +70,7 @@ class Model:
             if name not in self.outputs:
                 raise ValueError(f"the model has no output {name!r}; it gives {listed(self.outputs)}")
         feeds = check_inputs(self.inputs, self._defaults, input_feed)
-        values = self._operate(lambda: self._choose_plan(feeds).run(feeds))
+        values, self._host_seconds = self._operate(lambda: self._choose_plan(feeds).run(feeds))
         return [values[name] for name in wanted]
 
     def stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
@@ -95,25 +94,31 @@ class Model:
 
     def report(self) -> Report:
         """Where the work runs, why if on the host, and what the last run took."""
-        host_seconds = self._last_run.host_seconds if self._last_run else None
-        return report_plan(self._plan, self._backend, self._path, host_seconds)
+        return report_plan(self._plan, self._backend, self._path, self._host_seconds)
 
     def __repr__(self) -> str:
         return f"<Model from {listed(self.inputs)} to {listed(self.outputs)} on {self._backend.description}>"
 
-    def _operate(self, work: Callable[[], Result]) -> Result:
+    def _operate(self, work: Callable[[], Result]) -> tuple[Result, float]:
+        """The result of some work on the device, and the host's seconds in it."""
         result = self._device._operate(work)
-        self._last_run = self._device.last_run
-        return result
-
-    def _operate_with_progress(self, work: Callable[[], Result]) -> Result:
-        with Progress("model", self._plan.device_macs, "MAC"):
-            return self._operate(work)
+        run = self._device.last_run
+        return result, run.host_seconds if run else 0.0
 
     def _stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
+        host_seconds = 0.0
+
+        def operate(work: Callable[[], Result]) -> Result:
+            nonlocal host_seconds
+            with Progress("model", self._plan.device_macs, "MAC"):
+                result, seconds = self._operate(work)
+            host_seconds += seconds
+            return result
+
         checked = (check_inputs(self.inputs, self._defaults, feed) for feed in feeds)
         lanes = self._spare_lanes.pop() if self._spare_lanes else (Lane(), Lane())
-        for values in run_overlapped(checked, self._choose_plan, self._operate_with_progress, lanes):
+        for count, values in enumerate(run_overlapped(checked, self._choose_plan, operate, lanes), 1):
+            self._host_seconds = host_seconds / count  # an operation serves two feeds, so this is the mean
             yield [values[name] for name in self.outputs]
         self._spare_lanes = [lanes]
 

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from ..files.photographs import Fitting
 from ..models.inputs import Input
 
+LARGEST_MOMENT = 8  # a mean or std above this was meant for bytes of 0 to 255
 LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R BT.601, by which Pillow makes grey
 
 
@@ -119,7 +120,7 @@ def _per_channel(what: str, given: ArrayLike, channels: int) -> np.ndarray:
     if values.size not in (1, channels) or not np.isfinite(values).all():
         wanted = "one number, since the model takes grey" if channels == 1 else "one number, or R, G and B"
         raise ValueError(f"{what} must be {wanted}, not {given!s}")
-    if np.abs(values).max() > 1:
+    if np.abs(values).max() > LARGEST_MOMENT:
         raise ValueError(f"{what} applies to bytes that are divided by 255, so divide {given!s} by 255 too")
     return np.broadcast_to(values, channels).copy()
 

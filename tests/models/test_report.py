@@ -81,6 +81,8 @@ def test_the_hosts_time_is_all_of_it_and_the_arrays_use_follows_from_the_cycles(
         run = dev.last_run
         dev.matmul([[1]], [[1]])
         report = model.report()
+        list(model.stream([{"x": np.zeros((1, 1, 12, 16), np.float32)}] * 2))
+        assert model.report().host_seconds >= 0.02
     assert report.host_seconds == run.host_seconds >= 0.02 + report.nodes_seconds
     macs = 12 * 16 * 6 * 9 + 6 * 8 * 7 * 54 + 84 * 30 + 30 * 10
     assert report.array_use == pytest.approx(macs / run.cycles / dev.backend.engines.macs_per_cycle)

@@ -9,10 +9,11 @@ from onnx import helper
 import pynq_mmul as pm
 from pynq_mmul.models.stages import DeviceStage
 from pynq_mmul.sim.faults import Fault
+from tests.interrupts import check_interrupts
 from tests.reference import exact_matmul
 
 from . import graphs
-from .graphs import Network, quantize, random_input
+from .graphs import Network, Qdq, quantize, random_input
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +166,19 @@ def test_a_fault_ends_the_stream_and_the_next_one_is_right(rtl, vgg):
         list(stream)
     rtl.device.faults = Fault.NONE
     assert_as_run(model, feeds, list(model.stream(feeds)))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_at_any_line_leaves_the_next_stream_right():
+    net = Qdq()
+    net.rounded(net.image_conv())
+    source = net.model(["batch", 6, 3, 3])
+    with pm.open("hls", "small") as dev:
+        model, feeds = dev.load_model(source), feeds_for(source, 3)
+        wanted = [model.run(None, feed) for feed in feeds]
+
+        def call():
+            np.testing.assert_array_equal(list(model.stream(feeds)), wanted)
+
+        assert check_interrupts(dev, lambda _: call) > 100

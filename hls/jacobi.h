@@ -6,17 +6,17 @@
 namespace mmul {
 
 struct JacobiPlan {
-  ap_uint<24> rows;
-  ap_uint<16> columns, row_beats;
-  ap_uint<32> beats;
-  ap_uint<8> sweeps;
+  ap_uint<24> rows = 0;
+  ap_uint<16> columns = 0, row_beats = 0;
+  ap_uint<32> beats = 0;
+  ap_uint<8> sweeps = 0;
   // The rows and beats that go out. Both ends are included.
-  ap_uint<24> top, bottom;
-  ap_uint<16> left, right;
+  ap_uint<24> top = 0, bottom = 0;
+  ap_uint<16> left = 0, right = 0;
   // As in the job, and all zero for plain sweeps.
-  bool multigrid, coarse, restricts, black_first, adds;
-  ap_uint<2> start;
-  ap_uint<16> factor;
+  bool multigrid = false, coarse = false, restricts = false, black_first = false, adds = false;
+  ap_uint<2> start = 0;
+  ap_uint<16> factor = 0;
 };
 
 Packets plan_jacobi(uint32_t opcode, const Args &args, JacobiPlan &plan);

@@ -75,7 +75,13 @@ Packets plan_matmul(uint32_t opcode, const Args &args, MatmulPlan &plan) {
   plan.pixel_words = plan.is_wide ? words_in(4 * job.n) : words_in(job.n);
   plan.row_words = words_in(job.row_bytes);
   plan.load_row_words = words_in(job.load_row_bytes);
-  plan.pixels = ap_uint<16>(job.images) * ap_uint<24>(job.pixels);
+  plan.windows = ap_uint<16>(job.images) * ap_uint<24>(job.pixels);
+  plan.image_pixels = job.pools && job.pixels != 0 ? job.block : job.pixels;
+  plan.pixels = ap_uint<16>(job.images) * plan.image_pixels;
+  plan.piece_step = job.spreads ? job.x_dilation : 1;
+  plan.k_rows = job.b_diagonals ? job.k_step : TILE * job.k_step;
+  plan.n_rows = job.b_diagonals ? job.n_step : TILE * job.n_step;
+  plan.column_words = !job.has_columns ? 0 : job.has_negative_scales ? 2 * int(plan.pixel_words) : int(plan.pixel_words);
   plan.image_words = job.pixels == 0 ? 0 : uint32_t(ap_uint<24>(job.rows) * plan.row_words);
   plan.load_words = ap_uint<24>(job.load_rows) * plan.load_row_words;
 
@@ -96,9 +102,10 @@ void run_matmul(MatmulPlan plan, Words &in, Words &side, Words &weight, Words &o
   hls::stream<Step> steps("steps");
   hls::stream<Sums> by_strip("by_strip"), by_pixel("by_pixel");
   hls::stream<Part> parts("parts");
-// The array reads a tile a turn before its pixels, and the windows run ahead by as many as wait here.
+// The array reads a tile a turn before its pixels, and the windows run ahead by as many as wait here. With one
+// pixel to a block, each stage of read_windows's pipeline holds a tap of its own, whose tile must find room.
 #pragma HLS STREAM variable=taps depth=4
-#pragma HLS STREAM variable=tiles depth=16
+#pragma HLS STREAM variable=tiles depth=64
 #pragma HLS STREAM variable=pixels depth=16
 #pragma HLS STREAM variable=steps depth=4
 #pragma HLS STREAM variable=by_strip depth=32

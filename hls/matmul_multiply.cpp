@@ -11,21 +11,23 @@ constexpr int PAIRS = TILE / 2;
 
 using WeightPair = ap_int<27>;  // two columns' weights, 18 bits apart
 
-Byte operand(Word word, int index, bool is_signed) {
+// With `b_diagonals`, one row of the stored tile goes on the diagonal, and the rest is zero.
+Byte weight_at(const Word tile[TILE], Word diagonal, int row, int column, const LayerJob &job) {
 #pragma HLS INLINE
-  return widened(word.range(8 * index + 7, 8 * index), is_signed);
+  const uint8_t stored = job.b_transposed ? byte_of(tile[column], row) : byte_of(tile[row], column);
+  const uint8_t on_diagonal = row == column ? byte_of(diagonal, row) : 0;
+  return widened(job.b_diagonals ? on_diagonal : stored, job.b_signed);
 }
 
-void pair_up(const Word tile[TILE], const LayerJob &job, WeightPair part[TILE][PAIRS]) {
+void pair_up(const Word tile[TILE], Word diagonal, const LayerJob &job, WeightPair part[TILE][PAIRS]) {
 #pragma HLS INLINE
 part_rows:
   for (int row = 0; row < TILE; row++) {
   part_pairs:
     for (int pair = 0; pair < PAIRS; pair++) {
-      const int low = 2 * pair, high = low + 1;
-      const Byte first = job.b_transposed ? operand(tile[low], row, job.b_signed) : operand(tile[row], low, job.b_signed);
-      const Byte second = job.b_transposed ? operand(tile[high], row, job.b_signed) : operand(tile[row], high, job.b_signed);
-      part[row][pair] = second * (1 << LANE_BITS) + first;
+      const Byte low = weight_at(tile, diagonal, row, 2 * pair, job);
+      const Byte high = weight_at(tile, diagonal, row, 2 * pair + 1, job);
+      part[row][pair] = high * (1 << LANE_BITS) + low;
     }
   }
 }
@@ -54,7 +56,7 @@ dot_pieces:
       Byte bytes[CASCADE];
 #pragma HLS ARRAY_PARTITION variable=bytes type=complete
     widen:
-      for (int i = 0; i < CASCADE; i++) bytes[i] = operand(pixel.piece[piece], first + i, job.a_signed);
+      for (int i = 0; i < CASCADE; i++) bytes[i] = widened(byte_of(pixel.piece[piece], first + i), job.a_signed);
     dot_pairs:
       for (int pair = 0; pair < PAIRS; pair++) {
         const ap_int<48> lanes = ap_int<37>((int64_t(bias) << LANE_BITS) + bias) + weights[piece][first][pair] * bytes[0] +
@@ -103,8 +105,23 @@ take_steps:
       tile[bank] = reads ? store[bank][step.read_address % MATMUL_B_TILES] : Word(0);
       if (step.stores && bank == step.write_bank) store[bank][step.write_address % MATMUL_B_TILES] = step.word;
     }
-    if (step.gives_constant) constants.write(tile[step.read_bank]);
+    const Word row = tile[step.read_bank];
+    if (step.gives_constant) constants.write(row);
 
+    const Turn &turn = step.turn;
+    if (turn.multiplies) {
+      Sums sums = dot(step.pixel, present, job);
+    accumulate:
+      for (int column = 0; column < TILE; column++) {
+        const int32_t old = totals[column][turn.index], term = sums.column[column];
+        const int32_t larger = Byte(term) > Byte(old) ? term : old;
+        sums.column[column] = turn.starts_sums ? term : job.takes_max ? larger : int32_t(uint32_t(old) + term);
+        totals[column][turn.index] = sums.column[column];
+      }
+      if (turn.ends_sums) by_strip.write(sums);
+    }
+
+    // Each set of weights is written after it is read, and so is a plain register with an enable.
     if (step.swaps) {
     swap_parts:
       for (int part = 0; part < PIECES; part++) copy_part(waiting[part], present[part]);
@@ -112,23 +129,11 @@ take_steps:
     if (step.fetches) {
       WeightPair fetched[TILE][PAIRS];
 #pragma HLS ARRAY_PARTITION variable=fetched type=complete dim=0
-      pair_up(tile, job, fetched);
+      pair_up(tile, row, job, fetched);
     choose_part:
       for (int part = 0; part < PIECES; part++) {
-        if (part == step.cycle) copy_part(fetched, waiting[part]);
+        if (part == step.part) copy_part(fetched, waiting[part]);
       }
-    }
-
-    if (step.multiplies) {
-      Sums sums = dot(step.pixel, present, job);
-    accumulate:
-      for (int column = 0; column < TILE; column++) {
-        const int32_t old = totals[column][step.cycle], term = sums.column[column];
-        const int32_t larger = Byte(term) > Byte(old) ? term : old;
-        sums.column[column] = step.starts_sums ? term : job.takes_max ? larger : int32_t(uint32_t(old) + term);
-        totals[column][step.cycle] = sums.column[column];
-      }
-      if (step.ends_sums) by_strip.write(sums);
     }
   }
 }

@@ -8,20 +8,21 @@ namespace {
 // Steps through the blocks of a job, which start afresh with each image.
 class BlockSizes {
  public:
-  explicit BlockSizes(const LayerJob &job) : left_(job.pixels) { advance(job); }
+  explicit BlockSizes(const MatmulPlan &plan) : left_(plan.image_pixels) { advance(plan); }
 
   PixelCount last_pixel() const { return last_pixel_; }
 
-  void advance(const LayerJob &job) {
+  void advance(const MatmulPlan &plan) {
 #pragma HLS INLINE
-    const bool ends_image = left_ <= job.block;
-    last_pixel_ = (ends_image ? uint32_t(left_) : job.block) - 1;
-    left_ = ends_image ? job.pixels : uint32_t(left_ - job.block);
+    const ap_uint<24> block = plan.job.block;
+    const bool ends_image = left_ <= block;
+    last_pixel_ = (ends_image ? left_ : block) - 1;
+    left_ = ends_image ? plan.image_pixels : ap_uint<24>(left_ - block);
   }
 
  private:
   ap_uint<24> left_;
-  PixelCount last_pixel_;
+  PixelCount last_pixel_ = 0;
 };
 
 template <typename T>
@@ -41,23 +42,34 @@ ap_int<BITS> shifted(ap_int<BITS> value, ap_uint<6> shift, bool rounds) {
   return (halves >> 1) + rounds_up;
 }
 
-ap_int<59> scaled(int32_t sum, ap_uint<64> record, const LayerJob &job) {
+using Bias = ap_int<33>;
+
+void keep_column(ap_uint<64> record, Bias &bias, ap_int<25> &multiplier, ap_uint<6> &shift) {
 #pragma HLS INLINE
-  Args words;
+  Args words = {};
   words.word[0] = record.range(31, 0);
   words.word[1] = record.range(63, 32);
   const Column column = decode_column(words);
-  const ap_int<33> bias = int64_t(column.bias_high) << 32 | column.bias_low;
-  const ap_int<33> biased = job.has_columns ? ap_int<33>(sum + bias) : ap_int<33>(sum);
-  const ap_int<25> multiplier = job.has_columns ? column.multiplier : 1;
-  return shifted<58>(biased * multiplier, job.has_columns ? column.shift : job.shift, job.rounds) + int32_t(job.zero_point);
+  bias = int64_t(column.bias_high) << 32 | column.bias_low;
+  multiplier = column.multiplier;
+  shift = column.shift;
+}
+
+ap_int<59> scaled(int32_t sum, ap_uint<5> word, const Bias biases[COLUMN_WORDS],
+                  const ap_int<25> multipliers[COLUMN_WORDS], const ap_uint<6> shifts[COLUMN_WORDS],
+                  const LayerJob &job) {
+#pragma HLS INLINE
+  const Bias biased = job.has_columns ? Bias(sum + biases[word]) : Bias(sum);
+  const ap_uint<5> scale_word = job.has_negative_scales && biased < 0 ? ap_uint<5>(word | 1) : word;
+  const ap_int<25> multiplier = job.has_columns ? multipliers[scale_word] : ap_int<25>(1);
+  const ap_uint<6> shift = job.has_columns ? shifts[scale_word] : ap_uint<6>(job.shift);
+  return shifted<58>(biased * multiplier, shift, job.rounds) + int32_t(job.zero_point);
 }
 
 // A job with no residual multiplies by one and by zero here.
-uint8_t with_residual(Byte own, uint8_t side, const LayerJob &job) {
+uint8_t with_residual(Byte own, Byte side_centred, const LayerJob &job) {
 #pragma HLS INLINE
   const Byte centred = own - Byte(job.zero_point);
-  const Byte side_centred = widened(side, job.side_signed) - widened(job.side_zero_point, job.side_signed);
   const ap_int<37> mixed = centred * ap_uint<26>(job.multiplier) + side_centred * ap_uint<26>(job.side_multiplier);
   const ap_int<19> total = shifted<37>(mixed, RESIDUAL_BITS, true) + widened(job.total_zero_point, job.total_signed);
   return saturated(total, job.total_signed);
@@ -76,7 +88,7 @@ void order_sums(MatmulPlan plan, hls::stream<Sums> &by_strip, hls::stream<Sums> 
   const LayerJob &job = plan.job;
   const ap_uint<13> last_strip = plan.strips - 1;
   const Place room = MATMUL_SUM_WORDS - job.block_words;
-  BlockSizes in_block(job), out_block(job);
+  BlockSizes in_block(plan), out_block(plan);
   Settled<Place> settled_filled, settled_emptied;
   Place filled = 0, emptied = 0, strip_place = 0, in_place = 0, out_place = 0;
   ap_uint<13> in_strip = 0, out_strip = 0;
@@ -100,7 +112,7 @@ order_words:
       in_pixel = ends_strip ? PixelCount(0) : PixelCount(in_pixel + 1);
       if (ends_block) {
         filled += job.block_words;
-        in_block.advance(job);
+        in_block.advance(plan);
       }
       if (ends_strip) {
         in_strip = ends_block ? ap_uint<13>(0) : ap_uint<13>(in_strip + 1);
@@ -121,7 +133,7 @@ order_words:
       }
       if (ends_block) {
         emptied += job.block_words;
-        out_block.advance(job);
+        out_block.advance(plan);
       }
       out_place = ends_block ? emptied : Place(out_place + 1);
     }
@@ -131,15 +143,22 @@ order_words:
 void finish_sums(MatmulPlan plan, Words &constants, hls::stream<Sums> &by_pixel, Words &side,
                  hls::stream<Part> &parts) {
   static uint8_t tables[TILE][256];  // a copy for each lane
-  static ap_uint<64> columns[TILE][COLUMN_WORDS];
+  // A column's record is kept in parts, since the sign of the biased sum may choose another word's scale.
+  static Bias biases[TILE][COLUMN_WORDS];
+  static ap_int<25> multipliers[TILE][COLUMN_WORDS];
+  static ap_uint<6> shifts[TILE][COLUMN_WORDS];
 #pragma HLS ARRAY_PARTITION variable=tables type=complete dim=1
-#pragma HLS ARRAY_PARTITION variable=columns type=complete dim=1
+#pragma HLS ARRAY_PARTITION variable=biases type=complete dim=1
+#pragma HLS ARRAY_PARTITION variable=multipliers type=complete dim=1
+#pragma HLS ARRAY_PARTITION variable=shifts type=complete dim=1
 #pragma HLS BIND_STORAGE variable=tables type=ram_s2p impl=lutram
-#pragma HLS BIND_STORAGE variable=columns type=ram_s2p impl=lutram
+#pragma HLS BIND_STORAGE variable=biases type=ram_s2p impl=lutram
+#pragma HLS BIND_STORAGE variable=multipliers type=ram_s2p impl=lutram
+#pragma HLS BIND_STORAGE variable=shifts type=ram_s2p impl=lutram
 
   const LayerJob &job = plan.job;
   const ap_uint<9> entries = plan.pixels != 0 && job.has_table ? 256 : 0;
-  const ap_uint<9> records = plan.pixels != 0 && job.has_columns ? TILE / 2 * int(plan.pixel_words) : 0;
+  const ap_uint<9> records = plan.pixels != 0 ? TILE / 2 * int(plan.column_words) : 0;
   Word word = 0;
 
 take_table:
@@ -155,7 +174,9 @@ take_columns:
     word = constants.read();
   copy_records:
     for (int lane = 0; lane < TILE; lane++) {
-      if (lane / 2 == i % (TILE / 2)) columns[lane][i / (TILE / 2)] = word.range(64 * (lane % 2) + 63, 64 * (lane % 2));
+      const ap_uint<64> record = word.range(64 * (lane % 2) + 63, 64 * (lane % 2));
+      const ap_uint<5> at = i / (TILE / 2);
+      if (lane / 2 == i % (TILE / 2)) keep_column(record, biases[lane][at], multipliers[lane][at], shifts[lane][at]);
     }
   }
 
@@ -163,25 +184,29 @@ take_columns:
   const ap_uint<5> final_columns = job.n - (plan.pixel_words - 1) * step;
   const ap_uint<40> count = plan.pixels * plan.pixel_words;
   ap_uint<15> index = 0;
-  Sums sums = Sums();
+  Sums sums = {};
 
 finish_words:
   for (ap_uint<40> i = 0; i < count; i++) {
 #pragma HLS PIPELINE II=1 style=flp
-    const ap_uint<2> quarter = plan.is_wide ? ap_uint<2>(index) : ap_uint<2>(0);
-    if (quarter == 0) sums = by_pixel.read();
-    const Word added = job.adds_sums || job.adds_residual ? side.read() : Word(0);
+    // Only the first lanes take partial sums and give int32, so a wide job's columns move down to them.
+  move_down:
+    for (int lane = 0; lane < TILE - WIDE_COLUMNS; lane++) sums.column[lane] = sums.column[lane + WIDE_COLUMNS];
+    if (!plan.is_wide || index % (TILE / WIDE_COLUMNS) == 0) sums = by_pixel.read();
+    const Word added = job.adds_sums || job.adds_residual || job.multiplies_side ? side.read() : Word(0);
+    const ap_uint<5> column_word = job.has_negative_scales ? ap_uint<5>(2 * index) : ap_uint<5>(index);
     Word bytes = 0, integers = 0;
 
   lanes:
     for (int lane = 0; lane < TILE; lane++) {
-      // Only the first lanes take partial sums and give int32.
       const bool is_wide_lane = lane < WIDE_COLUMNS;
       const int low = 32 * (lane % WIDE_COLUMNS);
       const uint32_t partial = is_wide_lane && job.adds_sums ? uint32_t(added.range(low + 31, low)) : 0;
-      const int32_t sum = partial + sums.column[is_wide_lane ? WIDE_COLUMNS * int(quarter) + lane : lane];
-      const ap_int<59> value = scaled(sum, columns[lane][index % COLUMN_WORDS], job);
-      const uint8_t byte = with_residual(saturated(value, job.out_signed), added.range(8 * lane + 7, 8 * lane), job);
+      const Byte side_centred = widened(byte_of(added, lane), job.side_signed) - widened(job.side_zero_point, job.side_signed);
+      const ap_int<10> centred = Byte(sums.column[lane]) - widened(job.padding_byte, job.a_signed);
+      const int32_t sum = job.multiplies_side ? int32_t(centred * side_centred) : int32_t(partial + sums.column[lane]);
+      const ap_int<59> value = scaled(sum, column_word, biases[lane], multipliers[lane], shifts[lane], job);
+      const uint8_t byte = with_residual(saturated(value, job.out_signed), side_centred, job);
       bytes.range(8 * lane + 7, 8 * lane) = job.has_table ? tables[lane][byte] : byte;
       if (is_wide_lane) integers.range(low + 31, low) = uint32_t(value);
     }

@@ -18,7 +18,8 @@ constexpr int STORE_STEPS = 8;     // by when a word is in the weight store
 using Position = ap_int<30>;  // counts pieces of the image, and may wrap round
 using Offset = ap_int<18>;    // counts pieces along a row
 using PixelCount = ap_uint<6>;
-using Address = ap_uint<16>;  // of a tile in the weight store
+using Address = ap_uint<16>;     // of a tile in the weight store
+using RowAddress = ap_uint<20>;  // of a row of such a tile
 
 using Byte = ap_int<9>;  // of either signedness
 
@@ -27,45 +28,63 @@ inline Byte widened(uint8_t byte, bool is_signed) {
   return is_signed && byte >= 128 ? byte - 256 : byte;
 }
 
+inline uint8_t byte_of(Word word, int index) {
+#pragma HLS INLINE
+  return word.range(8 * index + 7, 8 * index);
+}
+
 // Pixels that share each tile of weights.
 struct Block {
-  PixelCount pixels;
-  ap_uint<16> column;  // of the first pixel, whose window's corner is at x and y
-  Offset x;
-  Position y;
-  Position image_start, needs, frees;
-  ap_uint<16> b_base;
-  bool is_last;
+  PixelCount pixels = 0;
+  ap_uint<16> column = 0;  // of the first pixel, whose window's corner is at x and y
+  Offset x = 0;
+  Position y = 0;
+  Position image_start = 0, needs = 0, frees = 0;
+  Address b_base = 0;
+  bool starts_sums = false, ends_sums = false;  // both are set, unless the job pools
+  bool is_last = false;
 };
 
 // The part of each of a block's windows that meets one tile of weights.
 struct Tap {
   Block block;
-  Offset x;
-  Position y;
-  bool ends_block;
+  Offset x = 0;
+  Position y = 0;
+  bool ends_block = false;
 };
 
 struct Tile {
-  PixelCount pixels;
-  ap_uint<16> address;
-  ap_uint<4> pieces;  // that lie in the tap's run; the others' weights count as zero
-  bool loads, starts_sums, ends_sums, is_last;
+  PixelCount pixels = 0;
+  RowAddress address = 0;
+  ap_uint<4> pieces = 0;  // that lie in the tap's run; the others' weights count as zero
+  bool loads = false, starts_sums = false, ends_sums = false, is_last = false;
 };
 
 struct Pixel {
   Word piece[PIECES];
+
+  Pixel() {
+#pragma HLS INLINE
+    for (Word &word : piece) word = 0;
+  }
+};
+
+// What the array does with a pixel.
+struct Turn {
+  PixelCount index = 0;  // in its block
+  bool multiplies = false, starts_sums = false, ends_sums = false;
 };
 
 // One cycle of the array and of its store.
 struct Step {
   Pixel pixel;
-  Word word;  // for the store
-  Address write_address, read_address;
-  ap_uint<4> write_bank;
-  ap_uint<3> read_bank;  // of a constant
-  PixelCount cycle;      // of the tile: it numbers both the pixel and the piece of the next tile that is fetched
-  bool stores, gives_constant, fetches, fetches_zeros, swaps, multiplies, starts_sums, ends_sums, is_last;
+  Turn turn;
+  Word word = 0;  // for the store
+  Address write_address = 0, read_address = 0;
+  ap_uint<4> write_bank = 0;
+  ap_uint<4> read_bank = 0;  // of a constant or a diagonal
+  ap_uint<2> part = 0;       // of the next tile, that is fetched
+  bool stores = false, gives_constant = false, fetches = false, fetches_zeros = false, swaps = false, is_last = false;
 };
 
 struct Sums {
@@ -74,8 +93,8 @@ struct Sums {
 
 // Up to a word of one row of the result.
 struct Part {
-  Word bytes;
-  ap_uint<5> count;
+  Word bytes = 0;
+  ap_uint<5> count = 0;
 };
 
 // A counter as it was some iterations ago, by when what it counts has reached a memory.

@@ -39,13 +39,13 @@ void ask_for_constants(const MatmulPlan &plan, hls::stream<Step> &steps) {
 #pragma HLS INLINE
   constexpr int COLUMN_ROWS = TILE / 2;
   const ap_int<11> table_words = plan.job.has_table ? TABLE_TILES : 0;
-  const ap_int<11> count = table_words + (plan.job.has_columns ? COLUMN_ROWS * int(plan.pixel_words) : 0);
+  const ap_int<11> count = table_words + COLUMN_ROWS * int(plan.column_words);
 ask_for_words:
   for (ap_int<11> i = -STORE_STEPS; i < count; i++) {
 #pragma HLS PIPELINE II=1 style=flp
     const ap_uint<9> of_columns = i - table_words;
     const bool in_table = i < table_words;
-    Step step = Step();
+    Step step;
     step.gives_constant = i >= 0;
     step.read_address = plan.job.epilogue_base + (in_table ? int(i) : int(table_words + of_columns / COLUMN_ROWS));
     step.read_bank = in_table ? 0 : int(of_columns % COLUMN_ROWS);
@@ -62,22 +62,23 @@ void list_steps(MatmulPlan plan, Words &leading_b, Words &weights, hls::stream<T
 store_leading_b:
   for (uint32_t i = 0; i < leading_words; i++) {
 #pragma HLS PIPELINE II=1 style=flp
-    Step step = Step();
+    Step step;
     loader.put(leading_b.read(), plan, step);
     steps.write(step);
   }
   if (plan.pixels != 0) ask_for_constants(plan, steps);
 
   uint32_t words_left = plan.load_words - leading_words;
-  Tile now = Tile(), next = Tile();
+  Tile now, next;
+  Turn turn;
   PixelCount cycle = 0, last_cycle = MIN_TILE_STEPS - 1;
-  Address address = 0;
+  RowAddress address = 0;
   bool more = plan.pixels != 0, fetching = more, ended = false;
 
 step_through_tiles:
   while (!ended) {
 #pragma HLS PIPELINE II=1 style=flp
-    Step step = Step();
+    Step step;
     step.is_last = ended = !more && words_left == 0;
     if (words_left != 0) {
       loader.put(weights.read(), plan, step);
@@ -95,21 +96,22 @@ step_through_tiles:
       last_cycle = now.pixels > MIN_TILE_STEPS ? PixelCount(now.pixels - 1) : PixelCount(MIN_TILE_STEPS - 1);
     }
 
-    step.cycle = cycle;
+    step.part = cycle;
     step.swaps = cycle == 0 && now.loads;
     step.fetches = next.loads && cycle < PIECES;
     step.fetches_zeros = cycle >= next.pieces;
-    step.read_address = address;
-    step.multiplies = cycle < now.pixels;
-    step.starts_sums = now.starts_sums;
-    step.ends_sums = now.ends_sums;
-    if (step.multiplies) step.pixel = pixels.read();
+    step.read_address = address / TILE;
+    step.read_bank = address % TILE;
+    // A pixel comes a step late, so the DSPs take their weights straight from registers, with no choice between.
+    step.turn = turn;
+    if (turn.multiplies) step.pixel = pixels.read();
     steps.write(step);
+    turn = {cycle, cycle < now.pixels, now.starts_sums, now.ends_sums};
 
     const bool ends_tile = cycle >= MIN_TILE_STEPS - 1 && cycle == last_cycle;
     more = more && !(ends_tile && now.is_last);
     cycle = ends_tile ? PixelCount(0) : PixelCount(cycle + 1);
-    address += plan.job.k_step;
+    address += plan.k_rows;
   }
 }
 

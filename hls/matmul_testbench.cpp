@@ -1,7 +1,9 @@
-// The matmul engine's cases.
+// The matmul engine's cases for plain products.
 #include <algorithm>
 
 #include "testbench.h"
+
+void check_layers();  // in matmul_layer_testbench.cpp
 
 namespace {
 
@@ -59,58 +61,12 @@ bool multiplies(MatmulJob job, int fill = -1) {
   return passed;
 }
 
-// A 3x3 convolution of stride 2 with padding, on one tile of channels, plus a residual. A job with no
-// pixels loads its weights first.
-bool convolves(int size) {
-  const int out_size = (size + 1) / 2, shift = 11;
-  const Bytes image = matrix(size * size * TILE), weights = matrix(9 * TILE * TILE);
-  const Bytes residual = matrix(out_size * out_size * TILE);
-  LayerJob load = {};
-  load.weight_bytes = weights.size();
-  load.load_rows = load.load_matrix_rows = 9 * TILE;
-  load.load_row_bytes = TILE;
-
-  LayerJob job = {};
-  job.in_bytes = image.size();
-  job.side_bytes = residual.size();
-  job.images = job.x_taps = job.x_dilation = job.left_padding = job.k_step = 1;
-  job.rows = job.top_padding = job.y_dilation = size;
-  job.row_bytes = size * TILE;
-  job.image_size = size * size;
-  job.y_taps = job.run_pieces = 3;
-  job.y_span = 3 * size;
-  job.y_stride = 2 * size;
-  job.x_stride = 2;
-  job.pixels = out_size * out_size;
-  job.out_width = job.block = job.block_words = out_size;
-  job.n = TILE;
-  job.padding_byte = 7;
-  job.shift = shift;
-  job.b_signed = job.out_bytes = job.out_signed = job.adds_residual = job.side_signed = job.total_signed = true;
-  job.multiplier = job.side_multiplier = 1 << RESIDUAL_BITS;
-
-  const auto saturated = [](int value) { return std::min(std::max(value, -128), 127); };
-  Bytes expected;
-  for (int at = 0; at < int(residual.size()); at++) {
-    const int column = at % TILE, out_x = at / TILE % out_size, out_y = at / TILE / out_size;
-    int sum = 0;
-    for (int term = 0; term < 9 * TILE; term++) {
-      const int x = 2 * out_x - 1 + term / TILE % 3, y = 2 * out_y - 1 + term / TILE / 3;
-      const bool is_inside = x >= 0 && x < size && y >= 0 && y < size;
-      sum += (is_inside ? image[(y * size + x) * TILE + term % TILE] : 7) * int8_t(weights[term * TILE + column]);
-    }
-    expected.push_back(uint8_t(saturated(saturated(sum >> shift) + int8_t(residual[at]))));
-  }
-  const Reply loaded = run(OP_LAYER, encode(load), {}, {}, weights), reply = run(OP_LAYER, encode(job), image, residual);
-  return loaded.error == ERROR_NONE && reply.error == ERROR_NONE && reply.well_formed && reply.bytes == expected;
-}
-
 bool reports(uint32_t error, size_t packet_bytes) {
   const Reply reply = run(OP_MATMUL, encode(matmul_job(4, 16, 2)), matrix(packet_bytes));
   return reply.error == error && reply.well_formed && reply.bytes.size() == 4 * 2 * sizeof(int32_t);
 }
 
-void check_matmul() {
+void check_products() {
   // First, so that no later case reads a word that was never written, which co-simulation shows as X.
   check("whole tiles", multiplies(matmul_job(32, 256, 64)));
   check("64x8 by 8x1", multiplies(matmul_job(64, 8, 1)));
@@ -135,7 +91,6 @@ void check_matmul() {
     passed &= multiplies(job);
   }
   check("every signedness, result type and layout", passed);
-  check("a convolution with a residual", convolves(7) && convolves(8));
 
   check("short packet", reports(ERROR_SHORT_PACKET, 40));
   check("long packet", reports(ERROR_LONG_PACKET, 200));
@@ -147,6 +102,11 @@ void check_matmul() {
   check("a good job after bad ones", multiplies(matmul_job(5, 33, 7)));
 }
 
-const bool added = add_cases(check_matmul);
+void check_engine() {
+  check_products();
+  check_layers();
+}
+
+const bool added = add_cases(check_engine);
 
 }  // namespace

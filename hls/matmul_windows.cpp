@@ -7,9 +7,9 @@ namespace {
 
 // Steps from one window's corner to the next.
 struct Corner {
-  ap_uint<16> column;
-  Offset x;
-  Position y;
+  ap_uint<16> column = 0;
+  Offset x = 0;
+  Position y = 0;
 
   void advance(const LayerJob &job) {
 #pragma HLS INLINE
@@ -19,6 +19,53 @@ struct Corner {
     column = ends_row ? ap_uint<16>(0) : ap_uint<16>(column + 1);
   }
 };
+
+using Place = ap_uint<16>;  // of a piece in the image's ring
+using Bank = ap_uint<2>;
+
+// Chooses the bank of each place. The pieces of a pixel lie `step` apart, so their places differ in the bits from
+// the step's lowest one up. A bank is the exclusive or of those bits and the lowest, so no two pieces share one.
+class Banks {
+ public:
+  explicit Banks(Place step) : bits_((Place(step & Place(-step)) * (PIECES - 1) | (PIECES - 1)) % IMAGE_PIECES) {}
+
+  Bank of(Place place) const {
+#pragma HLS INLINE
+    constexpr int BANK_BITS = PIECES / 2;
+    static_assert(PIECES == 1 << BANK_BITS, "there are two banks or four");
+    const Place chosen = place & bits_;
+    Bank bank = 0;
+  fold_bits:
+    for (int low = 0; low < 16; low += BANK_BITS) bank = bank ^ Bank(chosen.range(low + BANK_BITS - 1, low));
+    return bank;
+  }
+
+ private:
+  Place bits_;
+};
+
+Place row_of(Place place) {
+#pragma HLS INLINE
+  return place % IMAGE_PIECES / PIECES;
+}
+
+// The pieces at `places`, with one read of each bank.
+Pixel gather(const Word ring[PIECES][IMAGE_PIECES / PIECES], const Banks &banks, const Place places[PIECES]) {
+#pragma HLS INLINE
+  Word fetched[PIECES];
+#pragma HLS ARRAY_PARTITION variable=fetched type=complete
+fetch_banks:
+  for (int bank = 0; bank < PIECES; bank++) {
+    Place place = places[PIECES - 1];
+  find_piece:
+    for (int i = PIECES - 2; i >= 0; i--) place = banks.of(places[i]) == bank ? places[i] : place;
+    fetched[bank] = ring[bank][row_of(place)];
+  }
+  Pixel pixel;
+order_pieces:
+  for (int i = 0; i < PIECES; i++) pixel.piece[i] = fetched[banks.of(places[i])];
+  return pixel;
+}
 
 Position at_most(Position position, Position limit) {
 #pragma HLS INLINE
@@ -33,12 +80,13 @@ void list_blocks(MatmulPlan plan, hls::stream<Block> &blocks) {
   const Corner first = {0, -int32_t(job.left_padding), -int32_t(job.top_padding)};
   const Position size = job.image_size;
   Corner corner = first;
-  Block block = Block();
+  Block block;
+  block.starts_sums = true;
   block.b_base = job.b_base;
   ap_uint<24> pixels_left = job.pixels;
 
 list_pixels:
-  for (ap_uint<40> left = plan.pixels; left != 0; left--) {
+  for (ap_uint<40> left = plan.windows; left != 0; left--) {
 #pragma HLS PIPELINE II=1 style=flp
     if (block.pixels == 0) {
       block.column = corner.column;
@@ -51,8 +99,10 @@ list_pixels:
     if (++block.pixels == job.block || ends_image) {
       block.needs = block.image_start + at_most(window_end, size);
       block.frees = block.image_start + (ends_image ? size : at_most(corner.y, size));
+      block.ends_sums = ends_image || !job.pools;
       block.is_last = left == 1;
       blocks.write(block);
+      block.starts_sums = block.ends_sums;
       block.pixels = 0;
     }
     pixels_left--;
@@ -68,12 +118,13 @@ list_pixels:
 // For each strip of columns, each tap, and each part of the tap's run.
 void list_tiles(MatmulPlan plan, hls::stream<Block> &blocks, hls::stream<Tap> &taps, hls::stream<Tile> &tiles) {
   const LayerJob &job = plan.job;
-  Tap tap = Tap();
-  Offset run_x = 0, strip_x = 0;
-  ap_uint<16> piece = 0, strip_address = 0, address = 0;
+  Tap tap;
+  Offset x = 0, run_x = 0, strip_x = 0;
+  RowAddress strip_address = 0, address = 0;
+  ap_uint<16> piece = 0;
   ap_uint<13> strip = 0;
   ap_uint<8> x_tap = 0, y_tap = 0;
-  bool starts_block = true, starts_sums = true, is_first = true, more = plan.pixels != 0;
+  bool starts_block = true, starts_window = true, is_first = true, more = plan.pixels != 0;
 
 list_taps:
   while (more) {
@@ -81,55 +132,57 @@ list_taps:
 #pragma HLS PIPELINE II=4 style=flp
     if (starts_block) {
       tap.block = blocks.read();
-      strip_address = tap.block.b_base;
+      strip_address = TILE * tap.block.b_base;
       strip_x = 0;
     }
-    if (starts_sums) {
+    if (starts_window) {
       address = strip_address;
-      run_x = strip_x;
+      x = run_x = strip_x;
       tap.y = 0;
     }
     const ap_uint<16> pieces_left = job.run_pieces - piece;
     const bool ends_run = pieces_left <= PIECES;
     const bool ends_row = ends_run && x_tap == job.x_taps - 1;
-    const bool ends_sums = ends_row && y_tap == job.y_taps - 1;
+    const bool ends_window = ends_row && y_tap == job.y_taps - 1;
     const ap_uint<4> pieces = ends_run ? ap_uint<4>(pieces_left) : ap_uint<4>(PIECES);
-    tap.x = run_x + piece;
-    tap.ends_block = ends_sums && strip == plan.strips - 1;
+    tap.x = x;
+    tap.ends_block = ends_window && strip == plan.strips - 1;
     more = !(tap.ends_block && tap.block.is_last);
     taps.write(tap);
+    const bool starts_sums = starts_window && tap.block.starts_sums, ends_sums = ends_window && tap.block.ends_sums;
     tiles.write({tap.block.pixels, address, pieces, is_first || !job.one_tile, starts_sums, ends_sums, !more});
 
-    address += pieces * ap_uint<16>(job.k_step);
+    address += pieces * plan.k_rows;
     piece = ends_run ? ap_uint<16>(0) : ap_uint<16>(piece + PIECES);
     if (ends_run) {
       x_tap = ends_row ? ap_uint<8>(0) : ap_uint<8>(x_tap + 1);
       run_x = ends_row ? strip_x : Offset(run_x + job.x_dilation);
     }
+    x = ends_run ? run_x : Offset(x + PIECES * plan.piece_step);
     if (ends_row) {
-      y_tap = ends_sums ? ap_uint<8>(0) : ap_uint<8>(y_tap + 1);
+      y_tap = ends_window ? ap_uint<8>(0) : ap_uint<8>(y_tap + 1);
       tap.y += job.y_dilation;
     }
-    if (ends_sums) {
+    if (ends_window) {
       strip = tap.ends_block ? ap_uint<13>(0) : ap_uint<13>(strip + 1);
       strip_x += job.x_per_strip;
-      strip_address += job.n_step;
+      strip_address += plan.n_rows;
     }
     starts_block = tap.ends_block;
-    starts_sums = ends_sums;
+    starts_window = ends_window;
     is_first = false;
   }
 }
 
 void read_windows(MatmulPlan plan, Words &image, hls::stream<Tap> &taps, hls::stream<Pixel> &pixels) {
-  // A ring, in banks so that a cycle can read its pieces from any piece on.
+  // A ring, in banks so that a cycle can read all the pieces of a pixel.
   static Word ring[PIECES][IMAGE_PIECES / PIECES];
 #pragma HLS ARRAY_PARTITION variable=ring type=complete dim=1
 #pragma HLS BIND_STORAGE variable=ring type=ram_s2p impl=bram latency=2
-  using Place = ap_uint<16>;
   static_assert(IMAGE_PIECES <= 1 << 16, "a Place holds any piece of the ring");
 
   const LayerJob &job = plan.job;
+  const Banks banks(plan.piece_step);
   Word padding = 0;
 fill_padding:
   for (int i = 0; i < TILE; i++) {
@@ -140,9 +193,9 @@ fill_padding:
   Settled<Position> settled_written, settled_freed;
   Position written = 0, freed = 0;
   uint32_t words_left = plan.image_words;
-  Tap tap = Tap();
+  Tap tap;
   tap.ends_block = true;
-  Corner corner = Corner();
+  Corner corner;
   PixelCount pixels_left = 0;
   bool has_tap = false, has_rows = false, has_room = true, more = plan.pixels != 0;
 
@@ -156,27 +209,27 @@ slide_windows:
     // The image is taken as it comes, so that waiting for it never holds up a block whose rows are here.
     Word word;
     if (words_left != 0 && has_room && image.read_nb(word)) {
-      const Place place = Place(written) % IMAGE_PIECES;
-      ring[place % PIECES][place / PIECES] = word;
+      ring[banks.of(written)][row_of(written)] = word;
       written++;
       words_left--;
     }
 
     if (has_tap && has_rows) {
       const Position y = corner.y + tap.y;
-      const Offset x = corner.x + tap.x;
-      const Place first = tap.block.image_start + y + x;
-      Word fetched[PIECES];
-#pragma HLS ARRAY_PARTITION variable=fetched type=complete
-    fetch_banks:
-      for (int bank = 0; bank < PIECES; bank++) {
-        fetched[bank] = ring[bank][Place(first + (PIECES - 1 - bank)) % IMAGE_PIECES / PIECES];
-      }
-      Pixel pixel;
+      Offset xs[PIECES];
+      Place places[PIECES];
+#pragma HLS ARRAY_PARTITION variable=xs type=complete
+#pragma HLS ARRAY_PARTITION variable=places type=complete
     place_pieces:
       for (int i = 0; i < PIECES; i++) {
-        const bool is_inside = y >= 0 && y < Position(job.image_size) && x + i >= 0 && x + i < plan.row_words;
-        pixel.piece[i] = is_inside ? fetched[(first + i) % PIECES] : padding;
+        xs[i] = corner.x + tap.x + i * plan.piece_step;
+        places[i] = tap.block.image_start + y + xs[i];
+      }
+      Pixel pixel = gather(ring, banks, places);
+    pad_pieces:
+      for (int i = 0; i < PIECES; i++) {
+        const bool is_inside = y >= 0 && y < Position(job.image_size) && xs[i] >= 0 && xs[i] < plan.row_words;
+        if (!is_inside) pixel.piece[i] = padding;
       }
       pixels.write(pixel);
       corner.advance(job);

@@ -21,16 +21,18 @@ using Length = uint32_t;  // in bytes
 using Index = ap_uint<4>;
 using Results = ap_uint<32 * RESULT_WORDS>;  // result0 is the low word
 
+// AMD's ap_int leaves itself unset even in a struct that is `= {}`, so each such member needs an initialiser.
+
 // What a job takes and gives. An engine's plan sets the lengths, or else the error.
 struct Packets {
-  uint32_t error;
-  Length in, side, weight, out;
-  Index engine, in_reader, side_reader, weight_reader;
+  uint32_t error = ERROR_NONE;
+  Length in = 0, side = 0, weight = 0, out = 0;
+  Index engine = 0, in_reader = 0, side_reader = 0, weight_reader = 0;
 };
 
 struct Status {
-  uint32_t error;
-  Results results;
+  uint32_t error = ERROR_NONE;
+  Results results = 0;
 };
 
 constexpr unsigned FULL_KEEP = 0xffff;

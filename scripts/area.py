@@ -12,7 +12,7 @@ from pynq_mmul.flow.yosys import source_name, synthesize
 from pynq_mmul.hardware.config import Config, config_names, load_config
 from pynq_mmul.support.table import Table
 
-COLUMNS = [*RESOURCE_NAMES.values(), "Depth", "Fan-out"]
+COLUMNS = [*RESOURCE_NAMES.values(), "Control sets", "Depth", "Fan-out"]
 NETS_SHOWN = 12
 
 
@@ -35,7 +35,7 @@ def main() -> int:
         table.add(config.name, *(f"{figure:,}" for figure in area.values()))
         faults += [f"{config.name} needs {excess}" for excess in excesses(area, budget(config.board))]
     for chip, board in {config.board.chip: config.board for config in configs}.items():
-        table.add(f"limit on {chip}", *(f"{limit:,}" for limit in budget(board).values()), "", "")
+        table.add(f"limit on {chip}", *(f"{limit:,}" for limit in budget(board).values()), "", "", "")
     print(table)
     if faults:
         print(*faults, sep="\n", file=sys.stderr)

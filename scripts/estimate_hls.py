@@ -13,12 +13,12 @@ from pynq_mmul.hardware.config import Engines, config_names, load_config
 from pynq_mmul.support.table import Table
 
 Cost = NDArray[np.float64]
-LUT, DSP, BRAM = np.eye(3)
+LUT, FLIP_FLOP, DSP, BRAM = np.eye(4)
 
-FLOAT_ADD = (226 + 40) * LUT + 2 * DSP  # with the flush of subnormals
-FLOAT_MULTIPLY = (321 + 80) * LUT + 3 * DSP
-CONTROL_PORT = 680 * LUT
-ARGUMENT_FIFO = 30 * LUT  # the tool makes one for each field of a plan that a process uses
+FLOAT_ADD = (226 + 40) * LUT + 320 * FLIP_FLOP + 2 * DSP  # with the flush of subnormals
+FLOAT_MULTIPLY = (321 + 80) * LUT + 150 * FLIP_FLOP + 3 * DSP
+CONTROL_PORT = 680 * LUT + 450 * FLIP_FLOP
+ARGUMENT_FIFO = 30 * LUT + 40 * FLIP_FLOP  # the tool makes one for each field of a plan that a process uses
 
 # The depths of pipelines, in cycles, at 250 MHz.
 FLOAT_ADD_CYCLES = 7
@@ -27,8 +27,13 @@ MATMUL_CYCLES = 90  # through its nine processes
 STAGE_CYCLES = 3 * FLOAT_ADD_CYCLES + 12
 
 
+def register(bits: int) -> Cost:
+    return bits * FLIP_FLOP
+
+
 def add(bits: int) -> Cost:
-    return (bits + 7) * LUT
+    """At 250 MHz, every sum and every shift is taken to end in a register."""
+    return (bits + 7) * LUT + register(bits)
 
 
 def select(bits: int) -> Cost:
@@ -40,11 +45,11 @@ def compare(bits: int) -> Cost:
 
 
 def shift(bits: int) -> Cost:
-    return 3.7 * bits * LUT
+    return 3.7 * bits * LUT + register(bits)
 
 
 def fifo(bits: int) -> Cost:
-    return (bits + 30) * LUT
+    return (bits + 30) * LUT + register(bits)
 
 
 def counters(count: int, bits: int) -> Cost:
@@ -54,14 +59,20 @@ def counters(count: int, bits: int) -> Cost:
 def matmul_area(engines: Engines) -> Cost:
     depth, columns = engines.matmul_depth, engines.matmul_columns
     array = depth * columns / 2 * DSP + columns * (depth / 4 * add(22) + add(32) + 3 * select(32))
-    store = 128 * (select(16) + add(10)) + 5 * select(128)
-    scale = 4 * DSP + 2 * add(33) + select(64) + 2 * shift(59) + 2 * add(59) + 3 * compare(59)
+    # The present and the waiting weights are read before they are written, so a swap needs no multiplexer.
+    weights = 2 * register(27 * depth * columns // 2)
+    operands = 4 * register(9 * depth) + register(36 * depth * columns // 8)
+    store = 128 * (2 * select(16) + add(10)) + 5 * select(128) + 2 * register(2048)
+    side_product = DSP + add(10) + select(32)
+    scale = 4 * DSP + 2 * add(33) + select(64 + 32) + 2 * shift(59) + 2 * add(59) + 3 * compare(59)
     residual_and_table = 2 * DSP + add(37) + 4 * add(19) + 3 * select(40)
     rows = 9 * shift(128) + 7 * select(128)
-    windows = 2 * select(8 * depth) + counters(60, 20) + 3 * DSP
+    gather = depth // 16 * (2 * add(18) + 2 * compare(18) + 4 * select(16))
+    windows = gather + 2 * select(8 * depth) + 3 * register(8 * depth) + counters(60, 20) + 3 * DSP
     fifos = 3 * fifo(8 * depth) + 3 * fifo(32 * columns) + 10 * fifo(128) + 100 * ARGUMENT_FIFO
     rings = (engines.matmul_image_bytes / 4096 + columns * ceil(engines.matmul_sum_words / 512) / 2) * BRAM
-    return array + store + columns * (scale + residual_and_table) + rows + windows + fifos + rings
+    lanes = columns * (side_product + scale + residual_and_table)
+    return array + weights + operands + store + lanes + rows + windows + fifos + rings
 
 
 def jacobi_area(engines: Engines) -> Cost:
@@ -93,7 +104,7 @@ def pass_cycles(engines: Engines, side: int) -> tuple[int, int]:
 def main() -> None:
     area = Table(
         "The HLS form of the IP alone, estimated from its operators",
-        ["Configuration", "Matmul LUTs", "Jacobi LUTs", "All LUTs", "DSPs", "BRAMs"],
+        ["Configuration", "Matmul LUTs", "Jacobi LUTs", "All LUTs", "Flip-flops", "DSPs", "BRAMs"],
     )
     cycles = Table(
         "Its cycles, estimated as loop trips + filling and emptying, if memory keeps up",
@@ -103,8 +114,10 @@ def main() -> None:
         if has_mmcm(config) or config.name == "small":
             continue
         parts = matmul_area(config.engines), jacobi_area(config.engines)
-        luts, dsps, brams = sum(parts, top_area())
-        rounded = (f"{round(count, -3):,.0f}" for count in (*(part @ LUT for part in parts), luts))
+        luts, flip_flops, dsps, brams = sum(parts, top_area())
+        rounded = (
+            f"{round(count, -3):,.0f}" for count in (*(part @ LUT for part in parts), luts, flip_flops)
+        )
         area.add(config.name, *rounded, f"{dsps:.0f}", f"{brams:.0f}")
         jobs = product_cycles(config.engines, 256), pass_cycles(config.engines, 1024)
         cycles.add(config.name, *(f"{trips:,} + {rest:,}" for trips, rest in jobs))

@@ -13,6 +13,9 @@ class Bug(NamedTuple):
 
 MATMUL, COMMON, DRIVER = "rtl/matmul/mmul_", "rtl/common/mmul_", "pynq_mmul/devices/fpga/"
 STREAMS, REGISTERS = "tests/ip/test_matmul_streams.py", "tests/ip/test_registers.py"
+LAYER_STREAMS = "tests/ip/test_layer_streams.py::test_layer_streams"
+WIDE_LAYER_STREAMS = f"{LAYER_STREAMS}_with_wide_words_and_two_clocks"
+HLS_TEST_BENCH = "tests/ip/test_hls_test_bench.py -k small"
 JACOBI, GRIDS, ANSWERS = (
     "rtl/jacobi/mmul_jacobi_",
     "tests/devices/fpga/test_jacobi.py",
@@ -54,6 +57,33 @@ BUGS = [
     Bug("ties round up", MATMUL + "matmul_scaler.sv", " && (shifted[1] || g_stage[3].sticky)", "", LAYERS),
     Bug("the fast clock's halves swapped", MATMUL + "matmul_feeder.sv",
         "toggle != seen", "toggle == seen", "tests/ip/test_clock_crossing.py"),
+    Bug("spread pieces share a bank", MATMUL + "matmul_image.sv",
+        "((step_bit << LOW) - step_bit) | ", "", LAYER_STREAMS),
+    Bug("a word's pieces are written unturned", MATMUL + "matmul_image.sv",
+        "(i^32'(first_banks[LOW*i+:LOW]))", "i", WIDE_LAYER_STREAMS),
+    Bug("a diagonal keeps the rest of its tile", MATMUL + "matmul_weights.sv",
+        "is_zero || is_diagonal", "is_zero", LAYER_STREAMS),
+    Bug("an odd row gives a pixel too many", MATMUL + "matmul_drain.sv",
+        "pairs && !(job.odd_width && next_at_row_end)", "pairs", WIDE_LAYER_STREAMS),
+    Bug("a pair's second pixel is not swapped", MATMUL + "matmul_drain.sv",
+        "is_second ? 2'(SWAPPED) : 2'd0", "2'd0", WIDE_LAYER_STREAMS),
+    Bug("a pool goes on into the next image", MATMUL + "matmul_pixels.sv",
+        "at_first_block <= ends_image", "at_first_block <= 1'b0", LAYER_STREAMS),
+    Bug("a pool's blocks all claim room", MATMUL + "matmul_tiles.sv",
+        "begins && block.ends_sums", "begins", LAYER_STREAMS),
+    Bug("a factor's zero point loses its sign", MATMUL + "matmul_output.sv",
+        "job.a_signed && job.padding_byte[7]", "1'b0", LAYER_STREAMS),
+    Bug("a product takes the next word's scale", MATMUL + "matmul_output.sv",
+        "job.multiplies_side ? product_word : word", "word", LAYER_STREAMS),
+    Bug("the scale follows the sign before the bias", MATMUL + "matmul_lane.sv",
+        "&& biased[32]", "&& total[31]", LAYER_STREAMS),
+    Bug("HLS spread pieces share a bank", "hls/matmul_windows.cpp",
+        "const Banks banks(plan.piece_step);", "const Banks banks(1);", HLS_TEST_BENCH),
+    Bug("HLS pools keep only the last row", "hls/matmul_windows.cpp",
+        "block.starts_sums = block.ends_sums;", "", HLS_TEST_BENCH),
+    Bug("HLS has no negative scales", "hls/matmul_results.cpp", "word | 1", "word", HLS_TEST_BENCH),
+    Bug("HLS factors keep their zero point", "hls/matmul_results.cpp",
+        " - widened(job.padding_byte, job.a_signed)", "", HLS_TEST_BENCH),
     Bug("a burst may end one beat outside", SEQUENCER + "buffers.sv",
         "last_beat} < beats", "last_beat} <= beats", PROGRAMS),
     Bug("read-only buffers are written", SEQUENCER + "buffers.sv",

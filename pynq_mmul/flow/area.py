@@ -13,11 +13,13 @@ from ..hardware.config import Config
 from ..hardware.ethernet import ETHERNET_TOP
 from ..hardware.sources import Sources
 from .blocks import rtl_blocks
+from .control_sets import count_control_sets
 from .fanout import fanouts
 from .netlist import Netlist
 from .yosys import DSP_MODULE, Modules, elaborate, synthesize
 
 MAX_FANOUT = 320
+MAX_CONTROL_SETS = 2196  # AMD's guideline for the K26, in report_failfast
 # Each configuration's figures, for the tests to hold it to and for builds that have no Yosys.
 RECORD = Path(__file__).with_name("area.json")
 RESOURCE_NAMES = {
@@ -50,6 +52,7 @@ class Area:
     dsps: int
     brams: float  # of 36 Kb
     urams: int
+    control_sets: int
     depth: int  # the most LUTs between two registers
     fanout: int  # the most pins that one net drives, clocks apart
 
@@ -63,7 +66,9 @@ def budget(board: Board) -> dict[str, int]:
 def measure(config: Config) -> Area:
     """The IP in its RTL form, with the network block and the MACs where `config` has links."""
     parts = [asdict(measure_module(top, sources)) for top, sources in rtl_blocks(config).items()]
-    totals = {resource: sum(part[resource] for part in parts) for resource in RESOURCE_NAMES}
+    totals = {
+        resource: sum(part[resource] for part in parts) for resource in (*RESOURCE_NAMES, "control_sets")
+    }
     return Area(**totals, **{worst: max(part[worst] for part in parts) for worst in ("depth", "fanout")})
 
 
@@ -86,7 +91,12 @@ def measure_module(top: str, sources: Sources) -> Area:
 def netlist_area(modules: Modules, top: str) -> Area:
     netlist = Netlist(modules)
     taken = {name: _taken(netlist.cells(top), takes) for name, takes in _TAKES.items()}
-    return Area(**taken, depth=netlist.depth(top), fanout=max(fanouts(modules, top).values(), default=0))
+    return Area(
+        **taken,
+        control_sets=count_control_sets(modules, top),
+        depth=netlist.depth(top),
+        fanout=max(fanouts(modules, top).values(), default=0),
+    )
 
 
 def excesses(used: Mapping[str, float], limits: Mapping[str, int]) -> list[str]:

@@ -4,7 +4,7 @@ from enum import IntEnum, IntFlag
 
 BEAT_BYTES = 16
 MAGIC = 0x4D4D554C  # "MMUL"
-VERSION = 2  # raise it when a register, a job or the stream format changes
+VERSION = 3  # raise it when a register, a job or the stream format changes
 
 # About what one register read from Python takes on a board. The driver counts time in such polls.
 POLL_CYCLES = 4096

@@ -45,13 +45,17 @@ module mmul_matmul #(
   localparam int COLUMNS = mmul_matmul_pkg::COLUMNS;
   localparam int PUMPS = mmul_matmul_pkg::PUMPS;
   localparam int TILE_BITS = mmul_matmul_pkg::TILE_BITS;
+  localparam int ROW_BITS = mmul_matmul_pkg::ROW_BITS;
   localparam int SUM_BITS = mmul_matmul_pkg::SUM_BITS;
   localparam int SETTLE_CYCLES = 5;  // for a job's last tile to reach the store
 
   mmul_pkg::layer_job_t job;
   logic [3:0] accepted;  // the values that follow from the job settle meanwhile
   logic [SETTLE_CYCLES-1:0] settling;
+  logic [15:0] last_channel;  // of an output pixel
   logic [13:0] last_word;
+  logic [15:0] piece_step;  // from one piece of a run to the next
+  logic [ROW_BITS-1:0] k_rows, n_rows;  // the job's steps through the store, in rows of tiles
   logic [SUM_BITS-1:0] strips;
   logic launch, compute, running, writing, loading, reading, b_is_in_front, is_signed;
   // After a reset, the array's pipeline has to run empty before a job may use it.
@@ -63,8 +67,12 @@ module mmul_matmul #(
   always_ff @(posedge clk) begin : sequence_job
     logic [15:0] last_column;
     last_column = job.n - 1'b1;
-    last_word <= 14'(!job.out_bytes || job.adds_sums ? 32'(last_column) / mmul_matmul_pkg::WIDE_COLUMNS : 32'(last_column) / COLUMNS);
+    last_channel <= COLUMNS == 32 && job.pairs ? last_column >> 1 : last_column;
+    last_word <= 14'(!job.out_bytes || job.adds_sums ? 32'(last_channel) / mmul_matmul_pkg::WIDE_COLUMNS : 32'(last_channel) / COLUMNS);
     strips <= SUM_BITS'(32'(last_column) / COLUMNS + 1);
+    piece_step <= job.spreads ? job.x_dilation : 16'd1;
+    k_rows <= job.b_diagonals ? ROW_BITS'(job.k_step) : ROW_BITS'({job.k_step, 4'd0});
+    n_rows <= job.b_diagonals ? ROW_BITS'(job.n_step) : ROW_BITS'({job.n_step, 4'd0});
     is_signed <= job.a_signed || job.b_signed;
 
     flushing <= flushing - 6'(flushing != '0);
@@ -139,11 +147,12 @@ module mmul_matmul #(
   mmul_matmul_pkg::tag_t pixel_tag, sum_tag;
   logic [mmul_matmul_pkg::POSITION_BITS-1:0] written, freed;
   logic [mmul_matmul_pkg::POINT_BITS*PUMPS-1:0] corners;
-  logic [mmul_matmul_pkg::IMAGE_BITS*PUMPS-1:0] image_addresses;
+  logic [mmul_matmul_pkg::IMAGE_BITS*DEPTH/16*PUMPS-1:0] image_addresses;
   logic [DEPTH/16*PUMPS-1:0] is_inside;
   logic [mmul_matmul_pkg::STORED_TILES-1:0] load;
   logic [TILE_BITS-1:0] store_address, setup_address;
   logic [4:0] index;
+  logic [3:0] diagonal;
   logic block_valid, block_taken, ends_block, drained, tile_valid, tile_ready_next, active, setting_up;
   logic read_store, weights_coming, weights_are_zero, read_image, swap;
 
@@ -184,7 +193,9 @@ module mmul_matmul #(
       .clk,
       .is_signed(job.b_signed),
       .is_transposed(job.b_transposed),
+      .is_diagonal(job.b_diagonals),
       .coming(weights_coming),
+      .diagonal,
       .is_zero(weights_are_zero),
       .tile(stored_tile),
       .weights
@@ -207,7 +218,7 @@ module mmul_matmul #(
 
   logic [32*COLUMNS-1:0] word_sums;
   logic [8*BYTES-1:0] side;
-  logic [SUM_BITS-1:0] read_address;
+  logic [SUM_BITS*COLUMNS/16-1:0] read_addresses;
   logic [$clog2(BYTES)-1:0] last_byte;
   logic [31:0] table_data;
   logic [5:0] last_pixel, table_address;
@@ -216,7 +227,7 @@ module mmul_matmul #(
 
   mmul_matmul_setup setup (
       .start(compute),
-      .last_word(last_word[4:0]),
+      .last_word(job.has_negative_scales ? {last_word[3:0], 1'b1} : last_word[4:0]),
       .read(setting_up),
       .address(setup_address),
       .first_row(stored_tile[127:0]),

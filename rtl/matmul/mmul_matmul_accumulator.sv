@@ -1,17 +1,17 @@
 `default_nettype none
 
-// One column's sum for each pixel of a block: an adder tree over the column's cascades, and then a memory.
+// One column's sum for each pixel of a block: an adder tree over the column's collectors, and then a memory.
 // `total` follows `parts` by log2(PARTS) + 2 cycles. `index`, `starts` and `valid` come three cycles
 // before the total that they belong to.
 module mmul_matmul_accumulator #(
-    parameter int PARTS = mmul_matmul_pkg::DEPTH / 4
+    parameter int PARTS = mmul_matmul_pkg::DEPTH_PIECES
 ) (
     input wire clk,
     input wire enable    /*verilator public_flat_rd*/,
     input wire is_signed /*verilator public_flat_rd*/,
     input wire takes_max /*verilator public_flat_rd*/,  // of bytes, in place of their sum
 
-    input wire [18*PARTS-1:0] parts  /*verilator public_flat_rd*/,
+    input wire [20*PARTS-1:0] parts  /*verilator public_flat_rd*/,
     input wire                valid  /*verilator public_flat_rd*/,
     input wire                starts /*verilator public_flat_rd*/,
     input wire [         4:0] index  /*verilator public_flat_rd*/,
@@ -20,22 +20,21 @@ module mmul_matmul_accumulator #(
 );
   /*verilator no_inline_module*/
   localparam int LEVELS = $clog2(PARTS);
-  localparam int TOP = 17 + LEVELS;
+  localparam int TOP = 19 + LEVELS;
 
-  // Each level has an enable of its own, a cycle behind the one before it.
-  (* keep = "true" *) logic [LEVELS:0] enabled;
+  wire enabled = enable || mmul_matmul_pkg::ALWAYS_ENABLED;
   (* keep = "true" *) logic biased, maximum;
 
-  always_ff @(posedge clk) {enabled, biased, maximum} <= {enabled[LEVELS-1:0], enable, is_signed, takes_max};
+  always_ff @(posedge clk) {biased, maximum} <= {is_signed, takes_max};
 
   for (genvar level = 0; level <= LEVELS; level++) begin : g_level
     for (genvar i = 0; i < PARTS >> level; i++) begin : g_node
-      logic [17+level:0] value;
+      logic [19+level:0] value;
       if (level == 0) begin : g_leaf
-        assign value = parts[18*i+:18];
+        assign value = parts[20*i+:20];
       end else begin : g_sum
         always_ff @(posedge clk) begin
-          if (enabled[level-1]) value <= {1'b0, g_level[level-1].g_node[2*i].value} + {1'b0, g_level[level-1].g_node[2*i+1].value};
+          if (enabled) value <= {1'b0, g_level[level-1].g_node[2*i].value} + {1'b0, g_level[level-1].g_node[2*i+1].value};
         end
       end
     end
@@ -53,7 +52,7 @@ module mmul_matmul_accumulator #(
   wire is_larger = $signed(root[8:0]) > $signed(old[8:0]);
 
   always_ff @(posedge clk) begin
-    if (enabled[LEVELS]) begin
+    if (enabled) begin
       if (valids[2]) sums[indexes[14:10]] <= total;
       total <= kept + added;
       kept <= restarts || (maximum && is_larger) ? '0 : old;

@@ -30,7 +30,9 @@ module mmul_matmul_array #(
 );
   localparam int GROUPS = DEPTH / 4;
   localparam int PAIRS = COLUMNS / 2;
-  localparam int PAIRS_PER_COPY = 4;  // of a fast operand
+  localparam int PAIRS_PER_COPY = 4;  // of a fast operand, and of the enables that load weights
+  localparam int PARTS = mmul_matmul_pkg::STORED_TILES;
+  localparam int LOAD_STEPS = 6 / PUMPS - 3 / PUMPS + 1;  // the cycles over which a cascade's weights come
   localparam int CELL_CYCLES = PUMPS == 1 ? 10 : 6;
   localparam int TO_MEMORY = CELL_CYCLES + $clog2(GROUPS) - 2;
   localparam int BUSY_CYCLES = 63;  // from a tile's issue until its sums are out
@@ -40,17 +42,20 @@ module mmul_matmul_array #(
 
   logic [5:0] cycles_to_idle;
   logic enable;
-  logic [2*GROUPS-1:0] group_controls;
-  logic [GROUPS-1:0] swaps;
+  logic [GROUPS-1:0] signs, swaps;
+  logic [PARTS*(LOAD_STEPS-1)-1:0] earlier_loads;
   logic [7*PUMPS*COLUMNS/4-1:0] sum_controls;
   mmul_matmul_pkg::tag_t early_tag;
 
+  wire [PARTS*LOAD_STEPS-1:0] recent_loads = {earlier_loads, load};
+
   always_ff @(posedge clk) begin
+    earlier_loads <= recent_loads[PARTS*(LOAD_STEPS-1)-1:0];
     cycles_to_idle <= active || rst ? 6'(BUSY_CYCLES) : cycles_to_idle - 6'(cycles_to_idle != '0);
     enable <= cycles_to_idle != '0;
   end
 
-  mmul_fanout #(.WIDTH(2), .COPIES(GROUPS)) to_groups (.clk, .now({enable, is_signed}), .later(group_controls));
+  mmul_fanout #(.COPIES(GROUPS)) to_groups (.clk, .now(is_signed), .later(signs));
   mmul_fanout #(.COPIES(GROUPS)) to_feeders (.clk, .now(swap), .later(swaps));
   mmul_delay #(.WIDTH(TAG_BITS), .CYCLES(TO_MEMORY)) to_memory (.clk, .enable(1'b1), .now(pixel_tag), .later(early_tag));
   mmul_delay #(.WIDTH(TAG_BITS), .CYCLES(4)) to_sums (.clk, .enable(1'b1), .now(early_tag), .later(sum_tag));
@@ -81,29 +86,55 @@ module mmul_matmul_array #(
     );
     mmul_fanout #(.WIDTH(40), .COPIES(PAIRS / PAIRS_PER_COPY)) copies (.clk(fast_clk), .now(staggered), .later(operands));
 
+    for (genvar copy = 0; copy < PAIRS / PAIRS_PER_COPY; copy++) begin : g_copy
+      localparam int PART = g / 4 * (COLUMNS / 16) + copy * PAIRS_PER_COPY / 8;
+      wire [LOAD_STEPS-1:0] coming, loading;
+      wire [3:0] loads;
+
+      for (genvar step = 0; step < LOAD_STEPS; step++) begin : g_step
+        assign coming[step] = recent_loads[PARTS*step+PART];
+      end
+      mmul_fanout #(.WIDTH(LOAD_STEPS), .COPIES(1)) to_cells (.clk, .now(coming), .later(loading));
+      for (genvar i = 0; i < 4; i++) begin : g_position
+        assign loads[i] = loading[(3+i)/PUMPS-3/PUMPS];
+      end
+    end
+
     for (genvar pair = 0; pair < PAIRS; pair++) begin : g_pair
-      wire [36*PUMPS-1:0] lanes;
+      wire [35:0] lanes;
       mmul_matmul_cell products (
           .clk,
           .fast_clk,
-          .enable(group_controls[2*g+1]),
-          .is_signed(group_controls[2*g]),
-          .load(load[g/4*(COLUMNS/16)+pair/8]),
+          .enable,
+          .is_signed(signs[g]),
+          .loads(g_copy[pair/PAIRS_PER_COPY].loads),
           .low_weights(weights[9*16*(2*pair%16)+36*(g%4)+:36]),
           .high_weights(weights[9*16*(2*pair%16+1)+36*(g%4)+:36]),
           .operands(operands[40*(pair/PAIRS_PER_COPY)+:40]),
-          .sums(lanes)
+          .lanes
       );
+    end
+  end
+
+  for (genvar piece = 0; piece < DEPTH / 16; piece++) begin : g_piece
+    for (genvar pair = 0; pair < PAIRS; pair++) begin : g_pair
+      wire [4*36-1:0] lanes;
+      wire [40*PUMPS-1:0] collected;
+
+      for (genvar i = 0; i < 4; i++) begin : g_cascade
+        assign lanes[36*i+:36] = g_group[4*piece+i].g_pair[pair].lanes;
+      end
+      mmul_matmul_collector collector (.clk, .fast_clk, .enable, .lanes, .sums(collected));
     end
   end
 
   for (genvar pump = 0; pump < PUMPS; pump++) begin : g_pump
     for (genvar column = 0; column < COLUMNS; column++) begin : g_column
-      wire [18*GROUPS-1:0] parts;
+      wire [20*DEPTH/16-1:0] parts;
       wire [6:0] controls = sum_controls[7*((COLUMNS*pump+column)/4)+:7];
 
-      for (genvar g = 0; g < GROUPS; g++) begin : g_part
-        assign parts[18*g+:18] = g_group[g].g_pair[column/2].lanes[36*pump+18*(column%2)+:18];
+      for (genvar piece = 0; piece < DEPTH / 16; piece++) begin : g_part
+        assign parts[20*piece+:20] = g_piece[piece].g_pair[column/2].collected[40*pump+20*(column%2)+:20];
       end
 
       mmul_matmul_accumulator accumulator (

@@ -1,7 +1,10 @@
 `default_nettype none
 
 // A ring buffer of the image, in banks of 16-byte pieces, from which the array reads the windows.
-// DEPTH bytes can be read from any piece on. Each pixel of a cycle has a copy of its own.
+// Each pixel of a cycle has a copy of its own, from which it reads BANKS pieces that lie `piece_step` apart.
+//
+// Those pieces differ in the address's bits from the step's lowest one up, and the pieces of a word differ in
+// its lowest bits. A piece's bank is the exclusive or of both, so neither reads nor writes ever collide.
 module mmul_matmul_image #(
     parameter int BYTES = mmul_matmul_pkg::BYTES,
     parameter int BANKS = mmul_matmul_pkg::DEPTH_PIECES,
@@ -11,6 +14,7 @@ module mmul_matmul_image #(
 ) (
     input wire clk,
     input wire start,
+    input wire [15:0] piece_step,
 
     input  wire  [      8*BYTES-1:0] word,
     input  wire                      valid,
@@ -21,9 +25,9 @@ module mmul_matmul_image #(
     input  wire                          is_signed,
     input  wire  [                  7:0] padding_byte,
     input  wire                          read,
-    input  wire  [       BITS*PUMPS-1:0] addresses,
-    input  wire  [      BANKS*PUMPS-1:0] is_inside,  // of each piece; the others are padding
-    output logic [9*16*BANKS*PUMPS-1:0] pixels      // five cycles later
+    input  wire  [ BITS*BANKS*PUMPS-1:0] addresses,  // of each piece
+    input  wire  [      BANKS*PUMPS-1:0] is_inside,  // the other pieces are padding
+    output logic [9*16*BANKS*PUMPS-1:0] pixels      // six cycles later
 );
   localparam int WORD_PIECES = BYTES / 16;
   localparam int LOW = $clog2(BANKS);
@@ -33,40 +37,61 @@ module mmul_matmul_image #(
   logic [POSITION_BITS-1:0] limit;
   wire [POSITION_BITS-1:0] excess = written - limit;
   /* verilator lint_on UNUSEDSIGNAL */
-  logic [8*BYTES-1:0] write_data;
-  logic [BITS-LOW-1:0] write_address;
+  logic [BITS-1:0] step_bit, bank_bits;
+  logic [8*BYTES-1:0] later_word, write_data;
+  logic [BITS-LOW-1:0] later_address, write_address;
+  logic [LOW*WORD_PIECES-1:0] first_banks;  // copies of the bank of the word's first piece
   logic [BANKS-1:0] writes;
   logic [8:0] padding;
+  logic later_valid;
+
+  function automatic logic [LOW-1:0] folded(input logic [BITS-1:0] bits);
+    folded = '0;
+    for (int i = 0; i < BITS; i++) folded[i%LOW] = folded[i%LOW] ^ bits[i];
+  endfunction
+
+  mmul_fanout #(.WIDTH(LOW), .COPIES(WORD_PIECES)) to_word (.clk, .now(folded(written[BITS-1:0] & bank_bits)), .later(first_banks));
 
   always_ff @(posedge clk) begin
+    step_bit <= BITS'(piece_step & -piece_step);
+    bank_bits <= ((step_bit << LOW) - step_bit) | BITS'(BANKS - 1);
+
     if (valid) written <= written + POSITION_BITS'(WORD_PIECES);
     if (start) written <= '0;
     limit <= freed + POSITION_BITS'(USABLE);
     padding <= {is_signed && padding_byte[7], padding_byte};
     has_room <= excess[POSITION_BITS-1];
 
-    {write_data, write_address} <= {word, written[BITS-1:LOW]};
+    {later_word, later_address, later_valid} <= {word, written[BITS-1:LOW], valid};
+    write_address <= later_address;
+    for (int i = 0; i < WORD_PIECES; i++) begin
+      write_data[128*i+:128] <= later_word[128*((i^32'(first_banks[LOW*i+:LOW]))%WORD_PIECES)+:128];
+    end
     for (int bank = 0; bank < BANKS; bank++) begin
-      writes[bank] <= valid && 32'(written[LOW-1:0]) / WORD_PIECES == bank / WORD_PIECES;
+      writes[bank] <= later_valid && 32'(first_banks[LOW-1:0]) / WORD_PIECES == bank / WORD_PIECES;
     end
   end
 
   for (genvar pump = 0; pump < PUMPS; pump++) begin : g_pump
     logic [128*BANKS-1:0] fetched;
-    logic [LOW*BANKS-1:0] turns;
-    logic [LOW-1:0] turn;
+    logic [(BITS-LOW)*BANKS-1:0] rows;
+    logic [LOW*BANKS-1:0] banks, later_banks, sources;
     logic [BANKS-1:0] inside_pieces;
-    logic [2:0] reads;
+    logic [3:0] reads;
 
-    wire [BITS-1:0] address = addresses[BITS*pump+:BITS];
+    always_ff @(posedge clk) begin
+      reads <= {reads[2:0], read};
+      for (int i = 0; i < BANKS; i++) begin
+        rows[(BITS-LOW)*i+:BITS-LOW] <= addresses[BITS*(BANKS*pump+i)+LOW+:BITS-LOW];
+        banks[LOW*i+:LOW] <= folded(addresses[BITS*(BANKS*pump+i)+:BITS] & bank_bits);
+      end
+    end
 
-    always_ff @(posedge clk) reads <= {reads[1:0], read};
-
-    mmul_delay #(.WIDTH(LOW), .CYCLES(2)) wait_for_data (.clk, .enable(1'b1), .now(address[LOW-1:0]), .later(turn));
-    mmul_fanout #(.WIDTH(LOW), .COPIES(BANKS)) to_pieces (.clk, .now(turn), .later(turns));
+    mmul_delay #(.WIDTH(LOW * BANKS), .CYCLES(2)) wait_for_data (.clk, .enable(1'b1), .now(banks), .later(later_banks));
+    mmul_fanout #(.WIDTH(LOW * BANKS), .COPIES(1)) to_pieces (.clk, .now(later_banks), .later(sources));
     mmul_delay #(
         .WIDTH (BANKS),
-        .CYCLES(4)
+        .CYCLES(5)
     ) wait_for_pieces (
         .clk,
         .enable(1'b1),
@@ -76,12 +101,12 @@ module mmul_matmul_image #(
 
     for (genvar bank = 0; bank < BANKS; bank++) begin : g_bank
       logic [BITS-LOW-1:0] read_address;
-      logic [127:0] piece;
-      logic extends_sign, arrived;
 
-      wire [LOW-1:0] source = turns[LOW*bank+:LOW] + LOW'(bank);
+      always_ff @(posedge clk) begin
+        read_address <= rows[(BITS-LOW)*(BANKS-1)+:BITS-LOW];
+        for (int i = BANKS - 2; i >= 0; i--) if (banks[LOW*i+:LOW] == LOW'(bank)) read_address <= rows[(BITS-LOW)*i+:BITS-LOW];
+      end
 
-      mmul_fanout #(.WIDTH(2), .COPIES(1)) controls (.clk, .now({reads[2], is_signed}), .later({arrived, extends_sign}));
       mmul_ram #(
           .DEPTH(2 ** (BITS - LOW))
       ) ram (
@@ -89,19 +114,25 @@ module mmul_matmul_image #(
           .write(writes[bank]),
           .write_address,
           .write_data(write_data[128*(bank%WORD_PIECES)+:128]),
-          .read(reads[0]),
+          .read(reads[1]),
           .read_address,
           .read_data(fetched[128*bank+:128])
       );
+    end
+
+    for (genvar place = 0; place < BANKS; place++) begin : g_piece
+      logic [127:0] piece;
+      logic extends_sign, arrived;
+
+      mmul_fanout #(.WIDTH(2), .COPIES(1)) controls (.clk, .now({reads[3], is_signed}), .later({arrived, extends_sign}));
 
       always_ff @(posedge clk) begin
         if (arrived) begin
           for (int i = 0; i < 16; i++) begin
-            pixels[9*(16*(BANKS*pump+bank)+i)+:9] <= inside_pieces[bank] ? {extends_sign && piece[8*i+7], piece[8*i+:8]} : padding;
+            pixels[9*(16*(BANKS*pump+place)+i)+:9] <= inside_pieces[place] ? {extends_sign && piece[8*i+7], piece[8*i+:8]} : padding;
           end
         end
-        piece <= fetched[128*source+:128];
-        read_address <= address[BITS-1:LOW] + (BITS - LOW)'(32'(address[LOW-1:0]) > bank);
+        piece <= fetched[128*sources[LOW*place+:LOW]+:128];
       end
     end
   end

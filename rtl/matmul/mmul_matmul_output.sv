@@ -37,9 +37,10 @@ module mmul_matmul_output #(
 );
   localparam int WIDE = mmul_matmul_pkg::WIDE_COLUMNS;
   localparam int BYTE_BITS = $clog2(BYTES);
-  localparam int INTEGER_CYCLES = 12, BYTE_CYCLES = 23;  // from `valid` to a lane's result
+  localparam int INTEGER_CYCLES = 13, BYTE_CYCLES = 24;  // from `valid` to a lane's result
+  localparam int PRODUCT_CYCLES = 3;  // more, if the side multiplies the sums
   localparam int FIFO_DEPTH = 64;
-  localparam int IN_FLIGHT = BYTE_CYCLES + 13;
+  localparam int IN_FLIGHT = PRODUCT_CYCLES + BYTE_CYCLES + 13;
 
   mmul_matmul_pkg::epilogue_t epilogue;
   logic [8*BYTES-1:0] integers, results, packed_data;
@@ -51,16 +52,24 @@ module mmul_matmul_output #(
   logic [6:0] stored;
   logic enable, result_valid, packed_last, packed_valid;
   logic [WIDE-1:0] gives_bytes, adds_sums;
+  logic [PRODUCT_CYCLES-1:0] product_valids;
+  logic [BYTE_BITS:0] product_tag;
+  logic [4:0] product_word;
+
+  wire [8:0] input_offset = -{job.a_signed && job.padding_byte[7], job.padding_byte};
+  wire [BYTE_BITS:0] tag = job.multiplies_side ? product_tag : {last, last_byte};
 
   always_ff @(posedge clk) begin
     epilogue <= {
-      job.has_columns, job.shift, job.rounds, job.zero_point, job.out_signed, job.multiplier, job.side_multiplier,
+      job.multiplies_side, input_offset, job.has_columns, job.has_negative_scales,
+      job.shift, job.rounds, job.zero_point, job.out_signed, job.multiplier, job.side_multiplier,
       job.side_signed, job.side_zero_point, job.total_signed, job.total_zero_point, job.has_table
     };
     cycles_to_idle <= active ? 6'(IN_FLIGHT) : cycles_to_idle - 6'(cycles_to_idle != '0);
     enable <= active || cycles_to_idle != '0;
 
-    valids <= {valids[BYTE_CYCLES-2:0], valid};
+    product_valids <= rst ? '0 : {product_valids[PRODUCT_CYCLES-2:0], valid};
+    valids <= {valids[BYTE_CYCLES-2:0], job.multiplies_side ? product_valids[PRODUCT_CYCLES-1] : valid};
     result_valid <= job.out_bytes ? valids[BYTE_CYCLES-1] : valids[INTEGER_CYCLES-1];
     result_tag <= job.out_bytes ? byte_tag : integer_tag;
     for (int i = 0; i < WIDE; i++) results[32*i+:32] <= gives_bytes[i] && 4 * i < COLUMNS ? bytes[32*i%(8*COLUMNS)+:32] : integers[32*i+:32];
@@ -73,7 +82,8 @@ module mmul_matmul_output #(
 
   mmul_fanout #(.COPIES(WIDE)) to_results (.clk, .now(job.out_bytes), .later(gives_bytes));
   mmul_fanout #(.COPIES(WIDE)) to_partial_sums (.clk, .now(job.adds_sums), .later(adds_sums));
-  mmul_delay #(.WIDTH(BYTE_BITS + 1), .CYCLES(INTEGER_CYCLES)) to_integers (.clk, .enable(1'b1), .now({last, last_byte}), .later(integer_tag));
+  mmul_delay #(.WIDTH(BYTE_BITS + 6), .CYCLES(PRODUCT_CYCLES)) to_products (.clk, .enable(1'b1), .now({last, last_byte, word}), .later({product_tag, product_word}));
+  mmul_delay #(.WIDTH(BYTE_BITS + 1), .CYCLES(INTEGER_CYCLES)) to_integers (.clk, .enable(1'b1), .now(tag), .later(integer_tag));
   mmul_delay #(.WIDTH(BYTE_BITS + 1), .CYCLES(BYTE_CYCLES - INTEGER_CYCLES)) to_bytes (.clk, .enable(1'b1), .now(integer_tag), .later(byte_tag));
 
   for (genvar column = 0; column < COLUMNS; column++) begin : g_column
@@ -94,6 +104,7 @@ module mmul_matmul_output #(
     ) lane (
         .job(epilogue),
         .column_data(column_data[64*column+:64]),
+        .word(job.multiplies_side ? product_word : word),
         .side_byte(side[8*column+:8]),
         .sum(sums[32*column+:32]),
         .byte_result(bytes[8*column+:8]),

@@ -33,7 +33,7 @@ module mmul_matmul_pixels #(
   logic [5:0] pixel, last_but_one;
   logic [2:0] slots_used;
   logic [1:0] write_slot, read_slot;
-  logic walking, step, starting, advance, ends_row, ends_image, fills_block, at_last_image;
+  logic walking, step, starting, advance, ends_row, ends_image, fills_block, at_first_block, at_last_image;
   logic is_one_wide, is_one_pixel, is_one_per_block;
 
   wire closes = ends_image || fills_block;
@@ -62,6 +62,7 @@ module mmul_matmul_pixels #(
     if (start) {ends_row, ends_image} <= '1;
 
     if (step) write_slot <= write_slot + 2'(closes);
+    if (step && closes) at_first_block <= ends_image;
     if (step && ends_image) begin
       image_start <= image_start + image_size;
       b_base <= b_base + job.b_per_image[TILE_BITS-1:0];
@@ -69,7 +70,7 @@ module mmul_matmul_pixels #(
     end
     if (starting) begin
       {image_start, b_base} <= {POSITION_BITS'(0), job.b_base[TILE_BITS-1:0]};
-      {images_left, at_last_image} <= {job.images, job.images == 1};
+      {images_left, at_last_image, at_first_block} <= {job.images, job.images == 1, 1'b1};
     end
 
     if ((step && closes) != ends_block) slots_used <= slots_used + {{2{ends_block}}, 1'b1};
@@ -94,7 +95,10 @@ module mmul_matmul_pixels #(
 
   always_ff @(posedge clk) begin
     valids <= rst ? '0 : {valids[3:0], step && closes};
-    closed <= {pixel, corner.y, corner.y, image_start[mmul_matmul_pkg::IMAGE_BITS-1:0], b_base, ends_image && at_last_image};
+    {closed.last_pixel, closed.needs, closed.frees} <= {pixel, corner.y, corner.y};
+    {closed.image_start, closed.b_base} <= {image_start[mmul_matmul_pkg::IMAGE_BITS-1:0], b_base};
+    {closed.starts_sums, closed.ends_sums} <= {at_first_block || !job.pools, ends_image || !job.pools};
+    closed.is_last <= ends_image && at_last_image;
     {closed_start, closed_image} <= {image_start, ends_image};
 
     {spanned, spanned_start, spanned_image} <= {closed, closed_start, closed_image};

@@ -6,7 +6,17 @@ package mmul_matmul_pkg;
   localparam int PUMPS = mmul_pkg::MATMUL_PUMPS;
   localparam int BYTES = mmul_pkg::STREAM_BYTES;
 
-  // The same in units of 16: pieces of the image, and the tiles of the weight store.
+  // A simulator passes quickly over the array and the lanes while they idle, if their registers hold still.
+  // On a chip, those enables would only cost control sets and wires. A test runs without them too.
+`ifdef SYNTHESIS
+  localparam bit ALWAYS_ENABLED = 1;
+`elsif MMUL_ALWAYS_ENABLED
+  localparam bit ALWAYS_ENABLED = 1;
+`else
+  localparam bit ALWAYS_ENABLED = 0;
+`endif
+
+  // The sizes in units of 16: pieces of the image, and the tiles of the weight store.
   localparam int DEPTH_PIECES = DEPTH / 16;
   localparam int COLUMN_PIECES = COLUMNS / 16;
   localparam int WORD_PIECES = BYTES / 16;
@@ -21,6 +31,7 @@ package mmul_matmul_pkg;
 
   localparam int IMAGE_BITS = $clog2(IMAGE_PIECES);
   localparam int TILE_BITS = $clog2(mmul_pkg::MATMUL_B_TILES);
+  localparam int ROW_BITS = TILE_BITS + 4;  // of a row of a stored tile
   localparam int SUM_BITS = $clog2(mmul_pkg::MATMUL_SUM_WORDS);
   localparam int POSITION_BITS = 30;  // of a count of pieces, which may wrap round
   localparam int POINT_BITS = 18 + POSITION_BITS;
@@ -32,6 +43,8 @@ package mmul_matmul_pkg;
     logic [POSITION_BITS-1:0] frees;        // when it is done
     logic [IMAGE_BITS-1:0]    image_start;
     logic [TILE_BITS-1:0]     b_base;
+    logic                     starts_sums;  // both are set, unless the job pools
+    logic                     ends_sums;
     logic                     is_last;
   } block_t;
 
@@ -45,12 +58,12 @@ package mmul_matmul_pkg;
   typedef struct packed {
     point_t                   tap;
     logic [3:0]               pieces;       // that lie in the run; the others' weights count as zero
-    logic [TILE_BITS-1:0]     b_address;    // of the strip
+    logic [ROW_BITS-1:0]      b_address;    // of the strip
     logic                     loads;
     logic                     starts_sums;
     logic                     ends_sums;
     logic                     ends_block;
-    logic [4:0]               last_cycle;
+    logic [4:0]               last_but_one;  // of its cycles
     logic [5:0]               last_pixel;
     logic [POSITION_BITS-1:0] frees;
     logic [IMAGE_BITS-1:0]    image_start;
@@ -71,7 +84,10 @@ package mmul_matmul_pkg;
 
   // The fields of a job that the lanes use.
   typedef struct packed {
+    logic        multiplies_side;
+    logic [8:0]  input_offset;  // minus the zero point of a sum that the side multiplies
     logic        has_columns;
+    logic        has_negative_scales;
     logic [4:0]  shift;
     logic        rounds;
     logic [31:0] zero_point;

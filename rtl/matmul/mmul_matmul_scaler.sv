@@ -22,14 +22,13 @@ module mmul_matmul_scaler #(
   logic signed [15:0] high_half;
   logic signed [24:0] later_multiplier;
   logic [16:0] low_bits;
-  (* keep = "true" *) logic shifting;
   /* verilator lint_off UNUSEDSIGNAL */
   wire signed [47:0] low, high, carried, unused_cascade;
   /* verilator lint_on UNUSEDSIGNAL */
+  wire enabled = enable || mmul_matmul_pkg::ALWAYS_ENABLED;
 
   always_ff @(posedge clk) begin
-    shifting <= enable;
-    if (enable) begin
+    if (enabled) begin
       high_half <= sum[32:17];
       later_multiplier <= multiplier;
       low_bits <= low[16:0];
@@ -38,8 +37,8 @@ module mmul_matmul_scaler #(
 
   mmul_dsp low_product (
       .clk,
-      .enable,
-      .load(enable),
+      .enable(enabled),
+      .load(enabled),
       .a(27'(multiplier)),
       .d(27'd0),
       .b({1'b0, sum[16:0]}),
@@ -52,8 +51,8 @@ module mmul_matmul_scaler #(
       .CARRIES(2)
   ) high_product (
       .clk,
-      .enable,
-      .load(enable),
+      .enable(enabled),
+      .load(enabled),
       .a(27'(later_multiplier)),
       .d(27'd0),
       .b(18'(high_half)),
@@ -75,13 +74,13 @@ module mmul_matmul_scaler #(
 
     if (stage == 0) begin : g_product
       assign {sign, value, sticky, too_large} = {high[40:0], low_bits, 3'd0};
-      always_ff @(posedge clk) if (shifting) amount <= shift;
+      always_ff @(posedge clk) if (enabled) amount <= shift;
     end else begin : g_shift
       localparam int STEP = 64 >> 2 * stage;
       localparam int BEFORE = stage == 1 ? 58 : BITS + 4 * STEP;
 
       always_ff @(posedge clk) begin
-        if (shifting) begin : shift_by_digit
+        if (enabled) begin : shift_by_digit
           logic [WIDTH+3*STEP+BEFORE-1:0] extended;
           logic [BEFORE-1:0] unlike_sign;
           extended = {{(WIDTH + 3 * STEP) {g_stage[stage-1].sign}}, g_stage[stage-1].value};
@@ -103,7 +102,7 @@ module mmul_matmul_scaler #(
   wire rounds_up = rounds && shifted[0] && (shifted[1] || g_stage[3].sticky);
 
   always_ff @(posedge clk) begin
-    if (shifting) begin
+    if (enabled) begin
       result <= {{2{g_stage[3].sign}}, shifted[BITS:1]} + zero_point + (BITS + 2)'(rounds_up);
       {overflows, negative} <= {g_stage[3].too_large, g_stage[3].sign};
     end

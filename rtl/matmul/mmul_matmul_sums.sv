@@ -1,10 +1,11 @@
 `default_nettype none
 
 // A ring buffer that takes a block's finished sums strip by strip, so that they can leave pixel by pixel.
-// Each pixel of a cycle has a memory of its own, and each block takes `block_words` of both.
+// Each 16 columns of each pixel of a cycle have a memory of their own, and a block takes `block_words` of all.
 module mmul_matmul_sums #(
     parameter int PUMPS = mmul_matmul_pkg::PUMPS,
     parameter int WIDTH = 32 * mmul_matmul_pkg::COLUMNS,
+    parameter int PIECES = mmul_matmul_pkg::COLUMN_PIECES,
     parameter int BITS  = mmul_matmul_pkg::SUM_BITS
 ) (
     input wire clk,
@@ -25,7 +26,7 @@ module mmul_matmul_sums #(
     input  wire        drained,
 
     input  wire                    read,
-    input  wire  [       BITS-1:0] read_address,
+    input  wire  [BITS*PIECES-1:0] read_addresses,  // for each 16 columns
     output logic [WIDTH*PUMPS-1:0] read_data  // two cycles later
 );
   logic [BITS-1:0] address, strip_start, block_start;
@@ -66,18 +67,18 @@ module mmul_matmul_sums #(
   );
   /* verilator lint_on PINCONNECTEMPTY */
 
-  for (genvar pump = 0; pump < PUMPS; pump++) begin : g_pump
+  for (genvar i = 0; i < PUMPS * PIECES; i++) begin : g_memory
     mmul_ram #(
-        .WIDTH(WIDTH),
+        .WIDTH(512),
         .DEPTH(2 ** BITS)
     ) ram (
         .clk,
         .write,
         .write_address(address),
-        .write_data(sums[WIDTH*pump+:WIDTH]),
+        .write_data(sums[512*i+:512]),
         .read,
-        .read_address,
-        .read_data(read_data[WIDTH*pump+:WIDTH])
+        .read_address(read_addresses[BITS*(i%PIECES)+:BITS]),
+        .read_data(read_data[512*i+:512])
     );
   end
 endmodule

@@ -8,30 +8,47 @@ module mmul_matmul_weights #(
     input wire clk,
     input wire is_signed,
     input wire is_transposed,
+    input wire is_diagonal,  // one row of the tile goes on the diagonal, and the rest is zero
 
-    input  wire                coming,  // these two are a cycle ahead of `tile`
+    input  wire                coming,  // these three are a cycle ahead of `tile`
     input  wire                is_zero,
+    input  wire  [        3:0] diagonal,  // that row
     input  wire  [     2047:0] tile,
     output logic [9*16*16-1:0] weights
 );
-  logic [4*16-1:0] controls;
+  logic [5*16-1:0] controls;
 
-  mmul_fanout #(.WIDTH(4), .COPIES(16)) to_rows (.clk, .now({coming, is_zero, is_signed, is_transposed}), .later(controls));
+  mmul_fanout #(
+      .WIDTH (5),
+      .COPIES(16)
+  ) to_rows (
+      .clk,
+      .now  ({coming, is_zero, is_zero || is_diagonal, is_signed, is_transposed}),
+      .later(controls)
+  );
 
   for (genvar row = 0; row < 16; row++) begin : g_row
     localparam int LATE = (3 + row % 4) / PUMPS - 3 / PUMPS;
-    logic [127:0] bytes;
+    logic [127:0] column, bytes;
     logic [143:0] widened, staggered;
-    logic arrived, came, clears, extends_sign, transposes;
+    logic [3:0] source;  // the row of the tile that the byte on the diagonal comes from
+    logic arrived, came, clears_diagonal, clears, extends_sign, transposes;
 
-    assign {came, clears, extends_sign, transposes} = controls[4*row+:4];
+    assign {came, clears_diagonal, clears, extends_sign, transposes} = controls[5*row+:5];
+
+    mmul_fanout #(.WIDTH(4), .COPIES(1)) choice (.clk, .now(is_diagonal ? diagonal : 4'(row)), .later(source));
+
+    for (genvar n = 0; n < 16; n++) begin : g_transposed
+      assign column[8*n+:8] = tile[128*n+8*row+:8];
+    end
 
     always_ff @(posedge clk) begin
       arrived <= came;
       if (arrived) for (int n = 0; n < 16; n++) widened[9*n+:9] <= {extends_sign && bytes[8*n+7], bytes[8*n+:8]};
       if (came) begin
-        for (int n = 0; n < 16; n++) bytes[8*n+:8] <= transposes ? tile[128*n+8*row+:8] : tile[128*row+8*n+:8];
+        bytes <= transposes ? column : tile[128*row+:128];
         if (clears) bytes <= '0;
+        bytes[8*row+:8] <= clears_diagonal ? '0 : column[8*source+:8];
       end
     end
 

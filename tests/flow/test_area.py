@@ -3,6 +3,7 @@ from dataclasses import asdict, astuple
 import pytest
 
 from pynq_mmul.flow.area import (
+    MAX_CONTROL_SETS,
     MAX_FANOUT,
     budget,
     excesses,
@@ -16,7 +17,10 @@ from pynq_mmul.flow.yosys import synthesize
 from pynq_mmul.hardware.boards import KV260
 from pynq_mmul.hardware.config import DEFAULT_CONFIG, config_names, load_config
 
-DEFAULT_LUTS = 58_000  # which leaves room for the HLS form
+# Tighter than the chip's: the default leaves room for the HLS form, and the densest for routing.
+OWN_LIMITS = {DEFAULT_CONFIG: {"luts": 62_000}, "kv260-matmul": {"luts": 76_000, "flip_flops": 150_000}}
+# Long Jacobi chains pass the guideline.
+MORE_CONTROL_SETS = {"kr260": 2500, "kv260-stencil": 2600}
 FOR_BOARDS = [name for name in config_names() if name != "small"]
 
 KNOWN_DESIGN = """
@@ -48,6 +52,26 @@ module known (input wire clk, input wire [15:0] x, input wire [11:0] at, output 
 endmodule
 """
 
+KNOWN_SETS = """
+module held (input wire clk, input wire enable, input wire x, output logic y);
+  always_ff @(posedge clk) if (enable) y <= x;
+endmodule
+
+module counter (input wire clk, input wire x, output logic y);
+  logic odd;
+  always_ff @(posedge clk) odd <= !odd;
+  held inner (clk, odd, x, y);
+endmodule
+
+module sets (input wire clk, input wire [1:0] enable, input wire [4:0] x, output wire [4:0] y);
+  held a (clk, enable[0], x[0], y[0]);
+  held b (clk, enable[0], x[1], y[1]);
+  held c (clk, enable[1], x[2], y[2]);
+  counter d (clk, x[3], y[3]);
+  counter e (clk, x[4], y[4]);
+endmodule
+"""
+
 
 @pytest.mark.parametrize("name", FOR_BOARDS)
 def test_the_recorded_area_is_of_todays_rtl_and_fits(name):
@@ -55,7 +79,8 @@ def test_the_recorded_area_is_of_todays_rtl_and_fits(name):
     recorded = recorded_area(config)
     assert recorded, "run: python scripts/area.py --update"
     assert excesses(recorded, budget(config.board)) == [] and recorded["fanout"] <= MAX_FANOUT
-    assert name != DEFAULT_CONFIG or recorded["luts"] <= DEFAULT_LUTS
+    assert excesses(recorded, OWN_LIMITS.get(name, {})) == []
+    assert recorded["control_sets"] <= MORE_CONTROL_SETS.get(name, MAX_CONTROL_SETS)
 
 
 @pytest.mark.slow
@@ -79,7 +104,12 @@ def test_yosys_still_finds_the_recorded_area(name):
 def test_a_design_whose_cells_can_be_counted_by_hand():
     """Three LUTs in a row across modules, one of RAM, one of shift register, and one to invert x[2]."""
     area = measure_module("known", {"known.sv": KNOWN_DESIGN})
-    assert astuple(area)[:6] == (6, 1, 0, 0.5, 1, 3)
+    assert (*astuple(area)[:5], area.depth) == (6, 1, 0, 0.5, 1, 3)
+
+
+def test_control_sets_are_followed_across_modules():
+    """Two of the registers share an enable, and each counter makes one of its own."""
+    assert measure_module("sets", {"sets.sv": KNOWN_SETS}).control_sets == 5
 
 
 def test_the_budget():

@@ -26,10 +26,11 @@ FULL_KEEP = (1 << CONFIG.engines.stream_bytes) - 1
 PACES = [(0, 0), (0.5, 0), (0, 0.7), (0.3, 0.3)]
 
 
-def run_on_ip(module, folder, config=CONFIG.name):
+def run_on_ip(module, folder, config=CONFIG.name, build_args=()):
     if not GENERATED_VERILOG:
         sources = ip_sources(load_config(config))
-        return run_cocotb(module, RTL_TOP, sources, folder, env={"PYNQ_MMUL_TEST_CONFIG": config})
+        env = {"PYNQ_MMUL_TEST_CONFIG": config}
+        return run_cocotb(module, RTL_TOP, sources, folder, build_args=build_args, env=env)
     generated = Path(GENERATED_VERILOG)
     sources = read_sources(sorted([*generated.glob("*.v"), *generated.glob("*.vh")]))
     for contents in generated.glob("*.dat"):  # $readmemh looks where the simulation runs

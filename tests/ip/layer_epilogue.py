@@ -21,22 +21,34 @@ class Epilogue:
     results: np.ndarray
 
 
-def random_epilogue(rng, sums, side=None, out_bytes=True):
-    """`side` is what that stream brings: "sums", "residual" or nothing."""
+def random_epilogue(rng, sums, input_zero_point, side=None, out_bytes=True):
+    """`side` is what that stream brings: "sums", "factors", "residual" or nothing."""
     fields, side_values, sums = {"out_bytes": out_bytes}, np.zeros(0), sums.astype(object)
     if side == "sums":
         side_values = rng.integers(-9999, 9999, sums.shape, np.int32)
         sums = sums + side_values
         fields["adds_sums"] = 1
+    if side == "factors":
+        side_values = random_matrix(rng, sums.shape, rng.choice(BYTES))
+        side_zero_point = int(random_matrix(rng, (), side_values.dtype))
+        sums = (sums - input_zero_point) * (side_values.astype(object) - side_zero_point)
+        fields |= {"multiplies_side": 1} | _quantiser("side", side_values.dtype, side_zero_point)
 
     word_columns = CONFIG.engines.matmul_columns
     if side == "sums" or not out_bytes:
         word_columns = CONFIG.engines.stream_bytes // 4
     dtype = rng.choice(BYTES) if out_bytes else np.int32
     zero_point = int(random_matrix(rng, (), rng.choice(BYTES) if dtype == np.int32 else dtype))
-    records, scaled = _scale(rng, sums)
-    results = _saturated(scaled + zero_point, dtype)
+    spread = int(np.abs(sums).max()) + 1
+    bias = rng.integers(-spread, spread, sums.shape[-1]).astype(object)
+    records, scaled = _scale(rng, sums, bias, spread)
     tiles = _column_tiles(records, word_columns)
+    if rng.integers(2):
+        records, negative = _scale(rng, sums, bias, spread)
+        scaled = np.where(sums + bias < 0, negative, scaled)
+        tiles = np.stack([tiles, _column_tiles(records, word_columns)], 1).reshape(-1, TILE, TILE)
+        fields["has_negative_scales"] = 1
+    results = _saturated(scaled + zero_point, dtype)
     fields |= {"has_columns": 1, "rounds": 1, "zero_point": zero_point % 2**32}
     fields["out_signed"] = dtype != np.uint8
 
@@ -56,10 +68,9 @@ def random_epilogue(rng, sums, side=None, out_bytes=True):
     return Epilogue(fields | {"side_bytes": side_values.nbytes}, tiles, side_values.tobytes(), results)
 
 
-def _scale(rng, sums):
+def _scale(rng, sums, bias, spread):
     """Each column's record, and the sums after it. Most of them then fit a byte."""
-    columns, spread = sums.shape[-1], int(np.abs(sums).max()) + 1
-    bias = rng.integers(-spread, spread, columns).astype(object)
+    columns = len(bias)
     multiplier = rng.integers(-(2**24), 2**24, columns).astype(object)
     shift = (spread.bit_length() + rng.integers(16, 19, columns)).astype(object)
     scale = [Fraction(m, 2**s) for m, s in zip(multiplier, shift, strict=True)]

@@ -101,6 +101,51 @@ def pooling(windows, takes_max):
     return _with_matrix(fields, windows, np.eye(STRIP, dtype=np.uint8), sums)
 
 
+def spread_depthwise(rng, windows):
+    """A tile takes 16 channels of several taps. With 32 columns, a window gives a pair of pixels."""
+    (rows, taps), channels = windows.kernel, windows.images.shape[3]
+    weights = _random_weights(rng, (rows, taps, channels))
+    per_window, strips, (out_height, out_width) = STRIP // TILE, channels // TILE, windows.out_size
+    run = taps + (per_window - 1) * windows.stride[1]
+    diagonals = np.zeros((strips, per_window, rows, run, TILE), weights.dtype)
+    for strip, pixel in np.ndindex(strips, per_window):
+        first = pixel * windows.stride[1]
+        own = weights[..., TILE * strip : TILE * (strip + 1)]
+        diagonals[strip, (pixel + strip) % per_window, :, first : first + taps] = own
+
+    fields = windows.fields() | {"spreads": 1, "x_taps": 1, "run_pieces": run, "x_per_strip": 1}
+    fields |= {"b_diagonals": 1, "b_signed": weights.dtype == np.int8, "k_step": 1, "n_step": rows * run}
+    fields |= {"n": per_window * channels, "pairs": per_window == 2, "odd_width": out_width % per_window}
+    fields["out_width"] = -(-out_width // per_window)
+    fields["pixels"] = out_height * fields["out_width"]
+    fields["x_stride"] *= per_window
+    tiles = np.pad(diagonals.view(np.uint8).ravel(), (0, -diagonals.size % TILE**2)).reshape(-1, TILE, TILE)
+    sums = np.einsum("yxbhwc,yxc->bhwc", windows.taps(), weights)
+    return Sums(fields, windows.images.tobytes(), tiles, sums)
+
+
+def global_pooling(images, takes_max):
+    """Each 16 channels count as an output pixel, and each row of the image is a block of those."""
+    count, height, width, channels = images.shape
+    pieces, windows = channels // TILE, Windows(images, kernel=(1, width))
+    fields = windows.fields() | {"pools": 1, "one_tile": 1, "takes_max": takes_max, "run_pieces": 1}
+    fields |= {"block": pieces, "out_width": pieces, "pixels": height * pieces, "x_stride": 1}
+    identities = 1
+    if not takes_max:
+        fields |= {"spreads": 1, "x_taps": 1, "run_pieces": width}
+        identities = ENGINES.matmul_depth // TILE
+    sums = (np.max if takes_max else np.sum)(images.astype(np.int64), (1, 2)).reshape(count, pieces, TILE)
+    return _with_matrix(fields, windows, np.tile(np.eye(TILE, dtype=np.uint8), (identities, 1)), sums)
+
+
+def repeated(pixels, times):
+    """Each image is one pixel, which every window sees."""
+    windows = Windows(pixels[:, None, None])
+    fields = windows.fields() | _OWN_CHANNELS | {"one_tile": 1, "pixels": times, "y_stride": 0}
+    sums = np.repeat(pixels[:, None].astype(np.int64), times, 1)
+    return _with_matrix(fields, windows, np.eye(STRIP, dtype=np.uint8), sums)
+
+
 _OWN_CHANNELS = {"run_pieces": STRIP // TILE, "x_per_strip": STRIP // TILE}
 
 

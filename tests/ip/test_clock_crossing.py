@@ -10,7 +10,7 @@ from pynq_mmul.hardware.config import load_config
 from pynq_mmul.hardware.sources import ip_sources, read_sources
 from tests.hdl import run_cocotb
 
-LATENCY, TILE_CYCLES, TILES = 6, 12, 8
+LATENCY, TILE_CYCLES, TILES = 8, 12, 8
 rng = np.random.default_rng(2027)
 
 
@@ -54,7 +54,7 @@ async def sums_come_back_in_order(dut, stray_edges, is_signed):
             )
             dut.low_weights.value, dut.high_weights.value = map(packed, weights[tile + 1])
             await fast_cycle(dut, 0)
-            seen.append([int(dut.sums.value) >> 18 * lane & 0x3FFFF for lane in range(4)])
+            seen.append([int(dut.sums.value) >> 20 * lane & 0xFFFFF for lane in range(4)])
 
-    expected = np.einsum("tcpk,tnk->tcpn", pixels, weights[:-1]).reshape(-1, 4) + (is_signed << 17)
+    expected = 4 * (np.einsum("tcpk,tnk->tcpn", pixels, weights[:-1]).reshape(-1, 4) + (is_signed << 17))
     assert np.array_equal(seen[TILE_CYCLES + LATENCY :], expected[TILE_CYCLES:-LATENCY])

@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
+
 from pynq_mmul.hardware.config import load_config
 from pynq_mmul.hardware.sources import hls_sources, write_sources
 from pynq_mmul.sim.hls_model import stand_in_headers
@@ -10,20 +12,25 @@ from pynq_mmul.sim.model import compiler
 from pynq_mmul.support.cache import run_tool
 
 
-def run_test_bench(config, tmp_path):
+def run_test_bench(config, tmp_path, optimisation):
     (ap_types,) = Path(find_spec("hls4ml").origin).parent.glob("templates/vivado/ap_types")
     files = write_sources(stand_in_headers(integers=False) | hls_sources(load_config(config)), tmp_path)
     units = [path for path in files if path.suffix == ".cpp"]
     checks = ["-Wall", "-Werror", "-Wno-unknown-pragmas", "-Wno-unused-label"]
     header = tmp_path / "amd.h"  # compiled once, since it takes longer than any of our files
     header.write_text("#include <ap_int.h>\n")
-    command = [*compiler(), "-std=c++14", *checks, "-I.", "-isystem", ap_types]
+    command = [*compiler(), "-std=c++14", optimisation, *checks, "-I.", "-isystem", ap_types]
     run_tool([*command, header], tmp_path)
     run_tool([*command, "-include", header.name, *units, "-o", "bench"], tmp_path)
     return run_tool([tmp_path / "bench"], tmp_path)
 
 
-def test_the_test_bench_passes_with_amds_integers(tmp_path):
-    report = run_test_bench("small", tmp_path)
+@pytest.mark.parametrize(
+    ("config", "optimisation"), [("small", "-O0"), pytest.param("kv260", "-O2", marks=pytest.mark.slow)]
+)
+def test_the_test_bench_passes_with_amds_integers(config, optimisation, tmp_path):
+    """A build optimises it, which drops any zeroing that AMD's constructors do not promise."""
+    report = run_test_bench(config, tmp_path, optimisation)
+    assert "pass a factor for each channel" in report
     assert "pass a good job after bad ones" in report
     assert "FAIL" not in report

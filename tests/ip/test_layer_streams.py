@@ -4,13 +4,24 @@ from dataclasses import dataclass
 
 import cocotb
 import numpy as np
+import pytest
 from cocotb.triggers import ClockCycles
 
 from pynq_mmul.hardware.jobs.matmul import LAYER, TILE
 from pynq_mmul.hardware.registers import Error
 from tests.ip.bench import PACES, SequencedBench, run_on_ip
 from tests.ip.layer_epilogue import BYTES, random_epilogue
-from tests.ip.layer_jobs import ENGINES, STRIP, Windows, convolution, depthwise, pooling
+from tests.ip.layer_jobs import (
+    ENGINES,
+    STRIP,
+    Windows,
+    convolution,
+    depthwise,
+    global_pooling,
+    pooling,
+    repeated,
+    spread_depthwise,
+)
 from tests.reference import random_matrix
 
 rng = np.random.default_rng(2027)
@@ -19,6 +30,12 @@ timed_test = cocotb.test(timeout_time=2, timeout_unit="ms")
 
 def test_layer_streams(tmp_path):
     run_on_ip(__name__, tmp_path)
+
+
+@pytest.mark.slow
+def test_layer_streams_with_wide_words_and_two_clocks(tmp_path):
+    """With the enables as synthesis has them, which no other simulation does."""
+    run_on_ip(__name__, tmp_path, "kv260-matmul", ["-DMMUL_ALWAYS_ENABLED"])
 
 
 def random_windows(channels, largest_kernel=3, size=None, **given):
@@ -47,7 +64,9 @@ class Layer:
 
 def finished(sums, largest_block=3, **options):
     """With a random epilogue, and blocks of a random size."""
-    epilogue = random_epilogue(rng, sums.values, **options)
+    input_dtype = np.int8 if sums.fields["a_signed"] else np.uint8
+    input_zero_point = int(np.uint8(sums.fields["padding_byte"]).view(input_dtype))
+    epilogue = random_epilogue(rng, sums.values, input_zero_point, **options)
     block = sums.fields.get("block") or rng.integers(1, largest_block + 1)
     block_words = -(-block // ENGINES.matmul_pumps) * -(-sums.fields["n"] // STRIP)
     fields = sums.fields | epilogue.fields | {"block": block, "block_words": block_words}
@@ -102,6 +121,37 @@ async def layers_whose_strips_read_their_own_channels(dut, pace):
         finished(depthwise(rng, random_windows(32, 2)), side="residual"),
         finished(pooling(random_windows(48, 2), takes_max=True)),
         finished(pooling(random_windows(16), takes_max=False), out_bytes=False),
+    ]
+    await check_layers(await SequencedBench.start(dut, pace), layers)
+
+
+@timed_test
+@cocotb.parametrize(pace=[(0, 0), (0.3, 0.5)])
+async def taps_side_by_side_with_each_spacing_of_the_banks(dut, pace):
+    layers = [
+        finished(spread_depthwise(rng, random_windows(channels, dilation=(1, 1))), side=side)
+        for channels, side in [(16, None), (32, "residual"), (48, None), (64, None)]
+    ]
+    await check_layers(await SequencedBench.start(dut, pace), layers)
+
+
+@timed_test
+@cocotb.parametrize(pace=[(0, 0), (0.3, 0.5)])
+async def whole_images_are_pooled_as_they_pass(dut, pace):
+    layers = [
+        finished(global_pooling(random_matrix(rng, shape, rng.choice(BYTES)), takes_max))
+        for shape, takes_max in [((2, 7, 5, 48), False), ((3, 4, 1, 16), False), ((2, 3, 2, 32), True)]
+    ]
+    await check_layers(await SequencedBench.start(dut, pace), layers)
+
+
+@timed_test
+@cocotb.parametrize(pace=[(0, 0), (0.3, 0.5)])
+async def the_side_stream_multiplies(dut, pace):
+    pointwise = {"stride": (1, 1), "padding": (0, 0)}
+    layers = [
+        finished(pooling(random_windows(48, 1, (2, 3, 3), **pointwise), takes_max=False), side="factors"),
+        finished(repeated(random_matrix(rng, (2, 32), rng.choice(BYTES)), 7), side="factors"),
     ]
     await check_layers(await SequencedBench.start(dut, pace), layers)
 

@@ -56,8 +56,18 @@ LAYER = JobFormat(
             "adds_residual": 1,
             "side_signed": 1,
             "total_signed": 1,
+            "multiplies_side": 1,  # a sum becomes (sum - padding_byte) * (side byte - side_zero_point)
+            "has_negative_scales": 1,  # each word of columns has a second, whose scales negative sums take
+            "b_diagonals": 1,  # each row of a stored tile stands for a diagonal tile, and steps count rows
+            "spreads": 1,  # the pieces of a run lie x_dilation apart
         },
-        {"y_span": 20, "total_zero_point": 8},
+        {
+            "y_span": 20,
+            "total_zero_point": 8,
+            "pools": 1,  # the blocks of an image add up to one block. It needs one_tile, and one strip
+            "pairs": 1,  # of 32 columns, a window gives two pixels of n / 2 channels; see matmul-engine.md
+            "odd_width": 1,  # with pairs, the last window of each row gives only its first pixel
+        },
         {"images": 16, "out_width": 16},
         {"left_padding": 16, "x_stride": 16},
         {"x_dilation": 16, "x_per_strip": 16},

@@ -1,5 +1,6 @@
 """Random layers, and what they must give, worked out tap by tap in Python's own integers."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 
@@ -129,6 +130,15 @@ def random_epilogue(rng, columns, spread, residual=False):
     )
 
 
+def sometimes_leaky(rng, epilogue):
+    """Only a graph's layers can have a scale for negative sums."""
+    if epilogue.scale is None or rng.random() < 0.7:
+        return epilogue
+    return replace(
+        epilogue, negative_scale=epilogue.scale * rng.uniform(-1, 1, len(epilogue.scale)).astype(np.float32)
+    )
+
+
 def random_layer(rng, kind):
     """A layer, and a list of inputs for it."""
 
@@ -158,6 +168,7 @@ def random_layer(rng, kind):
         extra |= {"weights": weights, "weight_zero_point": zero_point}
         spread = int(10_000 * weights[..., 0].size ** 0.7)
     epilogue = random_epilogue(rng, columns, spread, rng.random() < 0.4 and kind is not Multiply)
+    epilogue = sometimes_leaky(rng, epilogue)
     if kind is Convolution and rng.random() < 0.15:
         epilogue = Epilogue(epilogue.bias)
     layer = kind(input_dtype=dtype, channels=channels, window=window, epilogue=epilogue, **extra)
@@ -174,6 +185,60 @@ def check_random_layers(dev, rng, kind, count):
     for _ in range(count):
         layer, inputs = random_layer(rng, kind)
         check_graph(dev, graph_of(layer, *inputs), *inputs)
+
+
+def check_depthwise_layers(dev, rng, count, most_channels=100):
+    for _ in range(count):
+        channels, (dtype, weight_type) = int(rng.integers(2, most_channels)), rng.choice(BYTES, 2)
+        kernel, stride, dilation = (
+            tuple(rng.choice(sizes, 2).tolist()) for sizes in ([2, 3, 3, 5], [1, 2], [1, 1, 2])
+        )
+        layer = Convolution(
+            input_dtype=dtype,
+            input_zero_point=random_byte(rng, dtype),
+            channels=channels,
+            window=Window(kernel, stride, dilation, tuple(rng.integers(3, size=4).tolist())),
+            weights=random_matrix(rng, (*kernel, 1, channels), weight_type),
+            weight_zero_point=np.zeros(channels, weight_type),
+            epilogue=sometimes_leaky(
+                rng, random_epilogue(rng, channels, 40_000, residual=rng.random() < 0.3)
+            ),
+        )
+        _check_on_random_images(dev, rng, layer, (layer.window.span + rng.integers(7, size=2)).tolist())
+
+
+def check_global_pools(dev, rng, count, most_channels=150):
+    """With one bias and scale for all channels, as a model's pool has."""
+    for _ in range(count):
+        channels, dtype = int(rng.integers(1, most_channels)), rng.choice(BYTES)
+        size = tuple(rng.integers(1, 20, 2).tolist())
+        epilogue = random_epilogue(rng, 1, 128 * size[0] * size[1], residual=rng.random() < 0.3)
+        layer = AveragePool(
+            input_dtype=dtype,
+            input_zero_point=random_byte(rng, dtype),
+            channels=channels,
+            window=Window(size),
+            epilogue=sometimes_leaky(rng, epilogue).for_columns(np.zeros(channels, int)),
+        )
+        _check_on_random_images(dev, rng, layer, size)
+
+
+def _check_on_random_images(dev, rng, layer, size):
+    shape = (int(rng.integers(1, 4)), *size, layer.channels)
+    inputs = [random_matrix(rng, shape, layer.input_dtype)]
+    if residual := layer.epilogue.residual:
+        inputs.append(random_matrix(rng, layer.output_shape(shape), residual.input_dtype))
+    check_graph(dev, graph_of(layer, *inputs), *inputs)
+
+
+def check_broadcast_factors(dev, rng, count):
+    for turn in range(count):
+        layer, arrays = random_layer(rng, Multiply)
+        pixels = arrays[0].shape[:3]
+        arrays[turn % 2] = arrays[turn % 2][: 1 if turn % 3 == 0 else None, :1, :1]
+        inputs = [Tensor(array.shape, array.dtype, "factor") for array in arrays]
+        operation = apply(layer, inputs[0].broadcast(pixels), "y", right=inputs[1].broadcast(pixels))
+        check_graph(dev, Graph(inputs, [operation], [operation.output]), *arrays)
 
 
 def convolution(rng, inputs, channels, taps=1, stride=1, adds=False):

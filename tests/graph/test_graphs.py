@@ -10,11 +10,14 @@ import pynq_mmul as pm
 from pynq_mmul.devices import host_layers
 from pynq_mmul.graph.epilogue import Epilogue
 from pynq_mmul.graph.graph import Graph, Operation, apply
-from pynq_mmul.graph.layers import AveragePool, Convolution, Elementwise, MaxPool, Multiply, Product
+from pynq_mmul.graph.layers import AveragePool, Convolution, Elementwise, MaxPool, Multiply, Product, Window
 from pynq_mmul.graph.tensor import Tensor
 from tests.layers import (
     INT8,
     chained,
+    check_broadcast_factors,
+    check_depthwise_layers,
+    check_global_pools,
     check_graph,
     check_random_layers,
     convolution,
@@ -26,13 +29,31 @@ from tests.layers import (
 from tests.reference import exact_matmul, random_matrix
 
 
-@pytest.mark.parametrize("kind", [Convolution, AveragePool, MaxPool, Elementwise])
+@pytest.mark.parametrize("kind", [Convolution, AveragePool, MaxPool, Elementwise, Multiply])
 def test_random_layers(any_dev, rng, kind):
     check_random_layers(any_dev, rng, kind, 20 if kind is Convolution else 6)
 
 
-def test_random_multiplications(host, rng):
-    check_random_layers(host, rng, Multiply, 6)
+def test_depthwise_convolutions(any_dev, rng):
+    check_depthwise_layers(any_dev, rng, 12)
+
+
+def test_global_pools(any_dev, rng):
+    check_global_pools(any_dev, rng, 8)
+
+
+def test_either_factor_may_have_one_value_for_each_channel(any_dev, rng):
+    check_broadcast_factors(any_dev, rng, 6)
+
+
+def test_one_pool_serves_an_image_of_its_own_size_and_a_larger_one(any_dev, rng):
+    epilogue = Epilogue(scale=np.full(40, 1 / 15, np.float32), dtype=INT8)
+    layer = AveragePool(input_dtype=INT8, channels=40, window=Window((3, 5)), epilogue=epilogue)
+    images = [random_matrix(rng, (1, *size, 40), INT8) for size in [(3, 5), (4, 7)]]
+    with any_dev.operation():
+        executables = [any_dev.backend.compile(graph_of(layer, x)) for x in images]
+        for executable, x in zip(executables, images, strict=True):
+            np.testing.assert_array_equal(executable(x)[0], exact_graph(executable.graph, x)[0])
 
 
 @pytest.mark.parametrize("block_bytes", [1, 2000, 20_000])
@@ -135,12 +156,12 @@ def test_a_first_layer_of_any_stride(rng, channels, after_a_table):
             check_graph(dev, hinted, *inputs_of(rng, graph))
 
 
-def test_a_leaky_relu_has_a_scale_for_negative_sums(host, rng):
+def test_a_leaky_relu_has_a_scale_for_negative_sums(any_dev, rng):
     layer = convolution(rng, 8, 5)
     slopes = rng.uniform(-1, 1, 5).astype(np.float32)
     epilogue = replace(layer.epilogue, negative_scale=layer.epilogue.scale * slopes)
     x = random_matrix(rng, (1, 4, 9, 8), INT8)
-    check_graph(host, graph_of(replace(layer, epilogue=epilogue), x), x)
+    check_graph(any_dev, graph_of(replace(layer, epilogue=epilogue), x), x)
 
 
 def test_a_batch_is_cut_when_contiguous_memory_is_short(rng):

@@ -10,8 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pynq_mmul as pm
-from pynq_mmul.graph.layers import AveragePool, Convolution, Elementwise, MaxPool
-from tests.layers import check_random_layers
+from pynq_mmul.graph.layers import AveragePool, Convolution, Elementwise, MaxPool, Multiply
+from tests.layers import (
+    check_broadcast_factors,
+    check_depthwise_layers,
+    check_global_pools,
+    check_random_layers,
+)
 from tests.reference import exact_matmul, random_matrix
 
 pytestmark = pytest.mark.slow
@@ -115,10 +120,21 @@ def test_any_shape_stays_near_its_floor(fast, shape, dtype, order):
     check_cycles(fast, (), *shape, dtype, order)
 
 
-@pytest.mark.parametrize("kind", [Convolution, AveragePool, MaxPool, Elementwise])
+@pytest.mark.parametrize("kind", [Convolution, AveragePool, MaxPool, Elementwise, Multiply])
 def test_random_layers_at_full_size(default, fast, rng, kind):
     for dev in (default, fast):
         check_random_layers(dev, rng, kind, 20 if kind is Convolution else 5)
+
+
+@pytest.mark.parametrize("check", [check_depthwise_layers, check_global_pools])
+def test_spread_layers_at_full_size(default, fast, rng, check):
+    for dev in (default, fast):
+        check(dev, rng, 10)
+        check(dev, rng, 2, most_channels=1300)
+
+
+def test_broadcast_factors_at_full_size(fast, rng):
+    check_broadcast_factors(fast, rng, 6)
 
 
 @pytest.mark.parametrize("device", ["hls", "rtl"])

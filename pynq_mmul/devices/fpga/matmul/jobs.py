@@ -1,15 +1,13 @@
-"""Works out the fields of one layer job, and the tiles that hold its biases, scales and table."""
-
-from typing import NamedTuple
+"""The engine's limits, and a job's fields and tiles for loading weights and for its epilogue."""
 
 import numpy as np
 
 from ....graph.epilogue import INT32, Epilogue
-from ....graph.layers import POINTWISE, Window
 from ....hardware.config import Engines
 from ....hardware.jobs.matmul import (
     COLUMN,
     COLUMN_WORDS,
+    IMAGE_MARGIN_WORDS,
     RESIDUAL_BITS,
     TABLE_TILES,
     TILE,
@@ -50,10 +48,22 @@ def max_depth(engines: Engines) -> int:
     return engines.matmul_image_bytes // (2 * load_cycles(engines) * engines.matmul_pumps)
 
 
-def max_columns(engines: Engines, has_columns: bool, is_wide: bool) -> int:
+def window_bytes(engines: Engines) -> int:
+    """The most that one pixel's window may span."""
+    return (engines.matmul_image_bytes - IMAGE_MARGIN_WORDS * engines.stream_bytes) // 2
+
+
+def max_columns(engines: Engines, epilogue: Epilogue, is_wide: bool) -> int:
     """Of a job. With `is_wide`, its sums come in or go out as int32."""
     columns = engines.matmul_sum_words // (2 * load_cycles(engines)) * engines.matmul_columns
-    return min(columns, COLUMN_WORDS * word_columns(engines, is_wide)) if has_columns else columns
+    if not epilogue.has_columns:
+        return columns
+    return min(columns, COLUMN_WORDS // records_per_column(epilogue) * word_columns(engines, is_wide))
+
+
+def records_per_column(epilogue: Epilogue) -> int:
+    """A scale for negative sums takes a second."""
+    return int(epilogue.has_columns) + int(epilogue.negative_scale is not None)
 
 
 def tiles_per_word(engines: Engines) -> int:
@@ -68,62 +78,6 @@ def matrix_tiles(rows: int, columns: int) -> int:
 def word_columns(engines: Engines, is_wide: bool) -> int:
     """The columns whose sums are finished in one cycle."""
     return engines.stream_bytes // INT32.itemsize if is_wide else engines.matmul_columns
-
-
-class Geometry(NamedTuple):
-    """A job's images as they arrive, and the windows that it reads from them.
-
-    A product's A is an image that is one pixel wide, with any number of channels. In other images they are a
-    multiple of 16. Only the top and left of the window's padding count.
-    """
-
-    images: int
-    height: int
-    width: int
-    channels: int
-    out_height: int
-    out_width: int
-    columns: int
-    window: Window = POINTWISE
-    is_diagonal: bool = False  # each strip of columns reads only the channels of the same numbers
-
-
-def window_runs(engines: Engines, g: Geometry) -> tuple[int, int]:
-    """How many runs of contiguous pieces a row of the window has, and the pieces in each."""
-    pieces, taps = ceil_div(g.channels, TILE), g.window.kernel[1]
-    if g.is_diagonal:
-        return taps, engines.matmul_columns // TILE
-    return (1, taps * pieces) if g.window.dilation[1] == 1 else (taps, pieces)
-
-
-def window_fields(engines: Engines, g: Geometry, block: int) -> Fields:
-    """Distances in the image count pieces of 16 bytes, with each row padded to whole words."""
-    pieces, row_bytes = ceil_div(g.channels, TILE), g.width * g.channels
-    pitch = round_up(row_bytes, engines.stream_bytes) // TILE
-    x_taps, run = window_runs(engines, g)
-    return {
-        "in_bytes": g.images * g.height * row_bytes,
-        "images": g.images,
-        "rows": g.images * g.height,
-        "row_bytes": row_bytes,
-        "image_size": g.height * pitch,
-        "pixels": g.out_height * g.out_width,
-        "out_width": g.out_width,
-        "n": g.columns,
-        "block": block,
-        "block_words": ceil_div(block, engines.matmul_pumps) * ceil_div(g.columns, engines.matmul_columns),
-        "top_padding": g.window.padding[0] * pitch,
-        "y_taps": g.window.kernel[0],
-        "y_stride": g.window.stride[0] * pitch,
-        "y_dilation": g.window.dilation[0] * pitch,
-        "y_span": g.window.span[0] * pitch,
-        "left_padding": g.window.padding[1] * pieces,
-        "x_taps": x_taps,
-        "x_stride": g.window.stride[1] * pieces,
-        "x_dilation": g.window.dilation[1] * pieces,
-        "x_per_strip": run if g.is_diagonal else 0,
-        "run_pieces": run,
-    }
 
 
 def load_fields(matrices: np.ndarray, base: int) -> Fields:
@@ -159,6 +113,7 @@ def epilogue_fields(epilogue: Epilogue) -> Fields:
         "shift": epilogue.shift,
         "rounds": epilogue.scale is not None,
         "has_columns": epilogue.has_columns,
+        "has_negative_scales": epilogue.negative_scale is not None,
         "has_table": epilogue.table is not None,
         "out_bytes": epilogue.dtype != INT32,
         "out_signed": is_signed,
@@ -182,8 +137,7 @@ def epilogue_fields(epilogue: Epilogue) -> Fields:
 
 def epilogue_tile_count(engines: Engines, epilogue: Epilogue, columns: int, is_wide: bool) -> int:
     table_tiles = 0 if epilogue.table is None else TABLE_TILES
-    column_tiles = ceil_div(columns, word_columns(engines, is_wide)) if epilogue.has_columns else 0
-    return table_tiles + column_tiles
+    return table_tiles + ceil_div(columns, word_columns(engines, is_wide)) * records_per_column(epilogue)
 
 
 def epilogue_tiles(engines: Engines, epilogue: Epilogue, columns: int, is_wide: bool) -> np.ndarray:
@@ -193,17 +147,20 @@ def epilogue_tiles(engines: Engines, epilogue: Epilogue, columns: int, is_wide: 
     if epilogue.table is not None:
         tiles[:TABLE_TILES, 0] = epilogue.table.view(np.uint8).reshape(-1, TILE)
         column_tiles = tiles[TABLE_TILES:]
-    if epilogue.has_columns:  # a tile begins with the records of one word of columns
-        records = np.zeros((len(column_tiles), word_columns(engines, is_wide)), "<i8")
-        packed = _column_records(epilogue)
+    # A tile begins with the records of one word of columns. Those with the negative scales are in the next.
+    scales = [epilogue.scale, epilogue.negative_scale][: records_per_column(epilogue)]
+    for first, scale in enumerate(scales):
+        own_tiles = column_tiles.reshape(-1, TILE * TILE)[first :: len(scales)]
+        records = np.zeros((len(own_tiles), word_columns(engines, is_wide)), "<i8")
+        packed = _column_records(epilogue, scale)
         records.reshape(-1)[: len(packed)] = packed
-        column_tiles.reshape(len(records), -1)[:, : records[0].nbytes] = records.view(np.uint8)
+        own_tiles[:, : records[0].nbytes] = records.view(np.uint8)
     return tiles
 
 
-def _column_records(epilogue: Epilogue) -> np.ndarray:
+def _column_records(epilogue: Epilogue, scale: np.ndarray | None) -> np.ndarray:
     """A `COLUMN` record for each column, as int64."""
-    multiplier, shift = (1, epilogue.shift) if epilogue.scale is None else _as_integers(epilogue.scale)
+    multiplier, shift = (1, epilogue.shift) if scale is None else _as_integers(scale)
     bias = np.int64(0) if epilogue.bias is None else epilogue.bias.astype(np.int64)
     values = {"bias_low": bias, "bias_high": bias >> 32, "multiplier": multiplier, "shift": shift}
     records = np.zeros(1, np.int64)

@@ -57,8 +57,9 @@ def make_plan(engine: MatmulEngine, graph: Graph, b_stays: bool) -> Plan:
     tiling = tile(engine.engines, folded, b_stays)
     staying_tiles = matrix_tiles(*graph.inputs[1].shape) if b_stays else 0
     layout = lay_out_ring(engine.engines, tiling, staying_tiles)
-    # Only a product's parts depend on the size of its tensors, so graphs of other layers can share a tape.
-    key: Hashable = tiling if tiling.matrices else (*[op.layer for op in graph.operations], *foldings)
+    # Only products and global pools are cut by the size of their tensors, so other graphs can share a tape.
+    layers, reaches = [op.layer for op in graph.operations], [part.reach for part in tiling.parts]
+    key: Hashable = tiling if tiling.matrices else (*layers, *foldings, *reaches)
     return Plan(tiling, foldings, layout, engine.tape(key, tiling.parts))
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....graph.layers import Convolution, MaxPool, Product
+from .....graph.layers import Convolution, MaxPool, Multiply, Product
 from .....graph.tensor import Tensor
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import LAYER, TILE
 from ...program import MAX_STEPS, Program
 from .. import jobs
+from ..geometry import Reach, SpreadRow, window_fields
 from ..jobs import Fields, ceil_div
 from ..locations import Location
 from .parts import Part
@@ -69,16 +70,11 @@ class Emitter:
         self, program: Program, place: RingPlace, step: Step, load: Load | None, timed: bool
     ) -> None:
         part, (source, side, target) = step.part, step.streams
-        fields = jobs.window_fields(self.engines, step.geometry, step.pace.block)
+        fields = window_fields(self.engines, step.geometry, step.pace.block)
         fields |= jobs.epilogue_fields(part.epilogue)
         fields |= self._weight_fields(place, part)
-        fields |= {
-            "a_signed": source.dtype.kind == "i",
-            "padding_byte": part.layer.padding_value % 256,
-            "adds_sums": not part.starts_sums,
-            "side_bytes": _bytes_of(side),
-            "epilogue_base": self._tile_at(place, self.layout.positions[part].start),
-        }
+        fields |= _operand_fields(step)
+        fields["epilogue_base"] = self._tile_at(place, self.layout.positions[part].start)
         cycles, weights = jobs.STEP_CYCLES + step.pace.cycles, None
         if load:
             weights = self._weights(load)
@@ -101,16 +97,7 @@ class Emitter:
         if isinstance(part.layer, Product):
             return self._matrix_fields(place, part, part.layer)
         first = self._tile_at(place, self.layout.positions[part].start + part.epilogue_tiles(self.engines))
-        fields = {"b_base": first, "k_step": 1, "n_step": part.terms.count // TILE}
-        if isinstance(part.layer, Convolution):
-            assert part.terms.weights is not None
-            return fields | {"b_signed": part.terms.weights.dtype.kind == "i"}
-        strip_tiles = self.engines.matmul_columns // TILE
-        return fields | {
-            "n_step": strip_tiles,
-            "one_tile": True,
-            "takes_max": isinstance(part.layer, MaxPool),
-        }
+        return {"b_base": first} | _constant_weight_fields(self.engines, part)
 
     def _matrix_fields(self, place: RingPlace, part: Part, layer: Product) -> Fields:
         """A matrix lies on the chip in rows of tiles, as it came from memory."""
@@ -158,6 +145,43 @@ def add_load(engines: Engines, program: Program, matrices: np.ndarray, first_til
     cycles = jobs.STEP_CYCLES + jobs.load_words(engines, matrices)
     job = LAYER.job(**jobs.load_fields(matrices, first_tile))
     return program.add(job, weights=matrices, cycles=cycles, name="loading weights")
+
+
+def _operand_fields(step: Step) -> Fields:
+    """What the image holds, and what the side stream does to the sums before the epilogue."""
+    part, (source, side, _) = step.part, step.streams
+    fields: Fields = {
+        "a_signed": source.dtype.kind == "i",
+        # A pool's bias allows for its image alone, so what a tile reads beyond a row must count for nothing.
+        "padding_byte": 0 if part.reach is Reach.POOLED else part.layer.padding_value % 256,
+        "adds_sums": not part.starts_sums,
+        "side_bytes": _bytes_of(side),
+    }
+    if isinstance(part.layer, Multiply):
+        assert side is not None
+        fields |= {
+            "multiplies_side": True,
+            "padding_byte": part.layer.input_zero_point % 256,
+            "side_signed": side.dtype.kind == "i",
+            "side_zero_point": part.layer.right_zero_point % 256,
+        }
+    return fields
+
+
+def _constant_weight_fields(engines: Engines, part: Part) -> Fields:
+    """How the engine steps through the tiles that `tape` gives a part."""
+    weights = part.terms.weights
+    fields: Fields = {"b_signed": weights is not None and weights.dtype.kind == "i"}
+    if part.reach is Reach.POOLED:
+        return fields | {"b_diagonals": True, "one_tile": True}
+    if part.reach is Reach.SPREAD:
+        diagonals = len(part.terms.rows) * SpreadRow.of(engines, part.layer.window).length
+        return fields | {"b_diagonals": True, "k_step": 1, "n_step": diagonals}
+    fields |= {"k_step": 1, "n_step": part.terms.count // TILE}
+    if isinstance(part.layer, Convolution):
+        return fields
+    strip_tiles = engines.matmul_columns // TILE
+    return fields | {"n_step": strip_tiles, "one_tile": True, "takes_max": isinstance(part.layer, MaxPool)}
 
 
 def _spare_tiles(engines: Engines, step: Step) -> int:

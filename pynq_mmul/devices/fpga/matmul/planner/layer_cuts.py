@@ -7,22 +7,21 @@ from itertools import product
 import numpy as np
 
 from .....graph.epilogue import INT32, LIMITS
-from .....graph.layers import Convolution, Layer, MaxPool, Multiply
+from .....graph.layers import Convolution, Layer, MaxPool
 from .....hardware.config import Engines
-from .....hardware.jobs.matmul import COLUMN_WORDS, IMAGE_MARGIN_WORDS, LAYER, TABLE_TILES, TILE
+from .....hardware.jobs.matmul import LAYER, TABLE_TILES, TILE
 from .. import jobs
-from ..jobs import ceil_div, even_ranges, round_up
-from .parts import Part, Terms, chain
+from ..geometry import Reach
+from ..jobs import ceil_div, round_up
+from .depthwise import cut_depthwise
+from .parts import PARTS_ON_CHIP, Part, Terms, chain, cut_columns
 
 MAX_STEP = 255  # of a stride, a dilation or a padding
 MAX_TAPS = LAYER.limit("y_taps")
-PARTS_ON_CHIP = 3  # so that later parts can load while one is in use
 
 
 def why_unsupported(engines: Engines, layer: Layer) -> str | None:
     window = layer.window
-    if isinstance(layer, Multiply) or layer.epilogue.negative_scale is not None:
-        return "the engine has no such operation"
     if max(*window.stride, *window.dilation, *window.padding) > MAX_STEP:
         return f"the engine takes strides, dilations and padding of up to {MAX_STEP}"
     # Partial sums add up, but partial maxima do not.
@@ -37,11 +36,12 @@ def why_unsupported(engines: Engines, layer: Layer) -> str | None:
 def cut_layer(engines: Engines, layer: Layer) -> list[Part]:
     """In the order to run them. Their columns and channels are padded to whole tiles."""
     groups, planes = _Groups.of(engines, layer), _weight_planes(layer)
-    parts: list[Part] = []
+    if parts := cut_depthwise(engines, layer, planes):
+        return parts
     for columns in _cut_columns(engines, layer, groups, len(planes)):
         terms = _cut_terms(engines, layer, groups.channels_of(columns), groups.is_diagonal)
         in_planes = [replace(some, weights=plane) for plane, some in product(planes, terms)]
-        parts += chain(layer, columns, in_planes, groups.is_diagonal)
+        parts += chain(layer, columns, in_planes, Reach.OWN if groups.is_diagonal else Reach.ALL)
     return parts
 
 
@@ -90,15 +90,12 @@ def _cut_columns(engines: Engines, layer: Layer, groups: _Groups, planes: int) -
         tiles += terms[0].count // TILE
     limits = [
         sharing,
-        jobs.max_columns(engines, epilogue.has_columns, is_wide),
+        jobs.max_columns(engines, epilogue, is_wide),
         max(strip, engines.matmul_b_tiles // PARTS_ON_CHIP // max(1, tiles) * TILE),
     ]
     if groups.is_diagonal:  # each column brings a channel of its own into the image buffer
-        limits.append(_window_bytes(engines) // math.prod(terms[0].window_within(layer.window).span))
-
-    widest = min(limits)
-    unit = max(strip, engines.stream_bytes) if widest >= engines.stream_bytes else strip
-    return even_ranges(columns, widest, unit)
+        limits.append(jobs.window_bytes(engines) // math.prod(terms[0].window_within(layer.window).span))
+    return cut_columns(engines, layer, min(limits), strip)
 
 
 def _cut_terms(engines: Engines, layer: Layer, channels: range, is_diagonal: bool) -> list[Terms]:
@@ -124,18 +121,14 @@ def _fits(engines: Engines, layer: Layer, terms: Terms) -> bool:
     """Whether one strip of columns can take these terms in one job."""
     (height, width), depth = terms.window_within(layer.window).span, len(terms.channels)
     strip_tiles = terms.count // TILE * (engines.matmul_columns // TILE)
-    room = engines.matmul_b_tiles // 2 - TABLE_TILES - min(COLUMN_WORDS, engines.matmul_columns // 4)
+    column_tiles = engines.matmul_columns // 4 * max(1, jobs.records_per_column(layer.epilogue))
+    room = engines.matmul_b_tiles // 2 - TABLE_TILES - column_tiles
     return (
-        height * round_up(width * depth, engines.stream_bytes) <= _window_bytes(engines)
+        height * round_up(width * depth, engines.stream_bytes) <= jobs.window_bytes(engines)
         and (strip_tiles <= room or not isinstance(layer, Convolution))
         and max(len(terms.rows), len(terms.columns)) <= MAX_TAPS
         and depth <= max(jobs.max_depth(engines), engines.matmul_columns)
     )
-
-
-def _window_bytes(engines: Engines) -> int:
-    """The most that one pixel's window may span."""
-    return (engines.matmul_image_bytes - IMAGE_MARGIN_WORDS * engines.stream_bytes) // 2
 
 
 def _weight_planes(layer: Layer) -> list[np.ndarray | None]:

@@ -2,7 +2,7 @@
 
 A layer is cut across its output columns, and across the terms of its sums. The parts that share their
 columns pass int32 partial sums from one to the next, through memory, and the last applies the epilogue.
-`layer_cuts` and `product_cuts` choose the sizes.
+`layer_cuts`, `depthwise`, `global_pools` and `product_cuts` choose the sizes.
 """
 
 import math
@@ -17,7 +17,10 @@ from .....graph.layers import Convolution, Layer, Product, Window
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
 from .. import jobs
-from ..jobs import ceil_div, round_up
+from ..geometry import Reach, SpreadRow
+from ..jobs import ceil_div, even_ranges, round_up
+
+PARTS_ON_CHIP = 3  # so that later parts can load while one is in use
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +49,19 @@ class Part:
     terms: Terms
     starts_sums: bool
     ends_sums: bool
-    is_diagonal: bool = False  # each strip of columns reads only the channels of the same numbers
+    reach: Reach = Reach.ALL
     matrices: range = range(1)  # of a product's stack
 
     @cached_property
     def epilogue(self) -> Epilogue:
         if not self.ends_sums:
             return RAW_SUMS
-        return self.layer.raw_epilogue.for_columns(slice(self.columns.start, self.columns.stop))
+        return self.layer.raw_epilogue.for_columns(slice(self.job_columns.start, self.job_columns.stop))
+
+    @property
+    def job_columns(self) -> range:
+        """Those that its job has biases and scales for."""
+        return range(TILE) if self.reach is Reach.POOLED else self.columns
 
     @property
     def has_whole_sums(self) -> bool:
@@ -66,25 +74,27 @@ class Part:
 
     @property
     def input_channels(self) -> range:
-        return self.columns if self.is_diagonal else self.terms.channels
+        return self.terms.channels if self.reach is Reach.ALL else self.columns
 
     def epilogue_tiles(self, engines: Engines) -> int:
-        columns = round_up(len(self.columns), TILE)
+        columns = round_up(len(self.job_columns), TILE)
         return jobs.epilogue_tile_count(engines, self.epilogue, columns, self.is_wide)
 
     def constant_tiles(self, engines: Engines) -> int:
         """The tiles that it has on the tape: its epilogue's, then its weights', in whole words."""
-        if isinstance(self.layer, Product):
-            weight_tiles = 0
-        elif isinstance(self.layer, Convolution):
-            weight_tiles = self.weight_tiles
-        else:
-            weight_tiles = (engines.matmul_columns // TILE) ** 2  # an identity matrix
+        weight_tiles = 0 if isinstance(self.layer, Product) else self.weight_tiles(engines)
         return round_up(self.epilogue_tiles(engines) + weight_tiles, jobs.tiles_per_word(engines))
 
-    @property
-    def weight_tiles(self) -> int:
-        """Of a convolution's weights, or of a product's second matrices."""
+    def weight_tiles(self, engines: Engines) -> int:
+        """Of its weights, or of a product's second matrices."""
+        if self.reach is Reach.POOLED:
+            return 1  # of ones
+        if self.reach is Reach.SPREAD:
+            row = SpreadRow.of(engines, self.layer.window)
+            diagonals = row.window_pixels * len(self.terms.rows) * row.length * len(self.columns) // TILE
+            return ceil_div(diagonals, TILE)
+        if not isinstance(self.layer, Convolution | Product):
+            return (engines.matmul_columns // TILE) ** 2  # an identity matrix
         tiles_down, tiles_across = ceil_div(self.terms.count, TILE), ceil_div(len(self.columns), TILE)
         return math.prod((len(self.matrices), tiles_down, tiles_across))
 
@@ -93,9 +103,15 @@ def chain(
     layer: Layer,
     columns: range,
     terms: Sequence[Terms],
-    is_diagonal: bool = False,
+    reach: Reach = Reach.ALL,
     matrices: range = range(1),
 ) -> Iterator[Part]:
     """The parts that add up to the sums of some columns."""
     for index, some in enumerate(terms):
-        yield Part(layer, columns, some, index == 0, index == len(terms) - 1, is_diagonal, matrices)
+        yield Part(layer, columns, some, index == 0, index == len(terms) - 1, reach, matrices)
+
+
+def cut_columns(engines: Engines, layer: Layer, widest: int, strip: int) -> list[range]:
+    """A layer's columns in whole strips, and in whole words of the streams if they may be that wide."""
+    unit = max(strip, engines.stream_bytes) if widest >= engines.stream_bytes else strip
+    return even_ranges(round_up(layer.output_channels, TILE), widest, unit)

@@ -51,9 +51,10 @@ def cut_product(engines: Engines, layer: Product, a_shape: Shape, b_stays: bool)
 
     # More parts hide more of the loading, until what each part costs outweighs that.
     best_part_count = max(1, math.isqrt(count * k * n // engines.stream_bytes // OVERLAP_CYCLES))
-    widest = jobs.max_columns(engines, epilogue.has_columns, is_wide)
+    widest = jobs.max_columns(engines, epilogue, is_wide)
     if epilogue.has_columns:
-        widest = min(widest, column_tiles * jobs.word_columns(engines, is_wide))
+        words = column_tiles // jobs.records_per_column(epilogue)
+        widest = min(widest, words * jobs.word_columns(engines, is_wide))
     if not b_stays:
         overlapped = max(MIN_OVERLAPPED_COLUMNS, n * count * len(depths) // best_part_count)
         widest = min(widest, b_tiles // tiles_down * TILE, overlapped)

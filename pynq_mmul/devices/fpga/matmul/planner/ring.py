@@ -52,7 +52,10 @@ def lay_out_ring(engines: Engines, tiling: Tiling, staying_b_tiles: int = 0) -> 
     """If a product's B stays on the chip, it takes `staying_b_tiles` outside the span."""
     parts, ring = tiling.parts, engines.matmul_b_tiles
     streamed = {} if staying_b_tiles else tiling.matrices
-    sizes = [part.constant_tiles(engines) + (part.weight_tiles if part in streamed else 0) for part in parts]
+    sizes = [
+        part.constant_tiles(engines) + (part.weight_tiles(engines) if part in streamed else 0)
+        for part in parts
+    ]
     if all(isinstance(part.layer, Product) for part in parts):
         # Two parts take turns, which leaves the rest of the ring to the weights that users keep there.
         slot = max(sizes)
@@ -80,7 +83,9 @@ def _list_loads(
         ):  # first, since it takes far longer than the constants, and so gains more from overlap
             matrix = streamed[part]
             earliest = written_after.get(matrix.base, 0)
-            loads.append(Load(tiles.start + constants, part.weight_tiles, matrix, earliest_step=earliest))
+            loads.append(
+                Load(tiles.start + constants, part.weight_tiles(engines), matrix, earliest_step=earliest)
+            )
         if constants:
             loads.append(Load(tiles.start, constants, tape_start=tape_start))
             tape_start += constants

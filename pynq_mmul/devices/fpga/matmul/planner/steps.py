@@ -18,19 +18,22 @@ from .....hardware.jobs.matmul import LAYER, TILE
 from ....host import as_slices
 from ...program import MAX_TRANSFER_AXES, contiguous_runs
 from .. import jobs
-from ..jobs import Geometry, ceil_div, even_ranges
+from ..geometry import Geometry, Reach
+from ..jobs import ceil_div, even_ranges
 from ..pace import Pace, choose_block
+from .global_pools import pooled_geometry
 from .parts import Part
 from .product_cuts import longest_job_rows
 
 MAX_STRIP_HALVINGS = 3  # that are tried beyond the widest strip that fits
+SAME_PIXEL = Window(stride=(0, 0))
 
 
 class Streams(NamedTuple):
     """The images that pass through the engine."""
 
     source: View
-    side: View | None  # partial sums, or a residual
+    side: View | None  # partial sums, a residual, or the second operand of a Multiply
     target: View
 
     def views(self) -> list[View]:
@@ -63,15 +66,45 @@ def cut_steps(
     """`pitches` gives the channels that each base tensor has in memory."""
     if isinstance(part.layer, Product):
         regions = _row_regions(engines, part, streams)
+    elif part.reach is Reach.POOLED:
+        regions = _whole_images(streams, pitches)
     else:
         regions = _image_regions(engines, part, _with_long_rows(part, streams), pitches)
     for region, window in regions:
-        images, height, width, channels = region.source.shape
-        _, out_height, out_width, columns = region.target.shape
-        geometry = Geometry(
-            images, height, width, channels, out_height, out_width, columns, window, part.is_diagonal
-        )
+        source, target = region.source, region.target
+        if window == POINTWISE and source.shape[:3] == target.shape[:3] and repeats_one_pixel(source):
+            region, window = region._replace(source=source[:, :1, :1]), SAME_PIXEL
+        geometry = _geometry(engines, part, region, window)
         yield Step(part, region, geometry, choose_block(engines, geometry, part.is_wide))
+
+
+def _geometry(engines: Engines, part: Part, streams: Streams, window: Window) -> Geometry:
+    if part.reach is Reach.POOLED:
+        return pooled_geometry(engines, streams.source.shape)
+    images, height, width, channels = streams.source.shape
+    _, out_height, out_width, columns = streams.target.shape
+    return Geometry(images, height, width, channels, out_height, out_width, columns, window, part.reach)
+
+
+def repeats_one_pixel(images: View) -> bool:
+    """Whether each image is a broadcast pixel, which the engine then need take only once."""
+    strides = [stride for size, stride in zip(images.shape[1:3], images.strides[1:], strict=True) if size > 1]
+    return set(strides) == {0}
+
+
+def _whole_images(streams: Streams, pitches: Mapping[Tensor, int]) -> Iterator[tuple[Streams, Window]]:
+    _, *image_shape = streams.source.shape
+    images_at_once = min(jobs.MAX_BYTES_PER_JOB // math.prod(image_shape), LAYER.limit("images"))
+    for region in _batches(streams, images_at_once, pitches):
+        yield region, Window((image_shape[0], image_shape[1]))
+
+
+def _batches(streams: Streams, images_at_once: int, pitches: Mapping[Tensor, int]) -> Iterator[Streams]:
+    """Images go one by one if a transfer has too few axes for more."""
+    batch = streams.target.shape[0]
+    if batch > 1 and not all(_is_one_transfer(view, pitches[view.base]) for view in streams.views()):
+        images_at_once = 1
+    return map(streams.of_images, as_slices(batch, images_at_once))
 
 
 def _row_regions(engines: Engines, part: Part, streams: Streams) -> Iterator[tuple[Streams, Window]]:
@@ -101,7 +134,7 @@ def _image_regions(
     engines: Engines, part: Part, streams: Streams, pitches: Mapping[Tensor, int]
 ) -> Iterator[tuple[Streams, Window]]:
     source, side, target = streams
-    batch, height, width, _ = target.shape
+    _, height, width, _ = target.shape
     strip = _strip_width(engines, part, source, target)
     longest = _longest_strip_rows(engines, part, strip)
     for ys, xs in product(even_ranges(height, longest, 1), even_ranges(width, strip, 1)):
@@ -110,19 +143,15 @@ def _image_regions(
         outputs = slice(None), _as_slice(ys), _as_slice(xs)
         region = Streams(source[:, source_rows, source_columns], side and side[outputs], target[outputs])
         window = _job_window(part, top, left)
-
-        images_at_once = min(longest // height, LAYER.limit("images"))
-        if batch > 1 and not all(_is_one_transfer(view, pitches[view.base]) for view in region.views()):
-            images_at_once = 1
-        for images in as_slices(batch, images_at_once):
-            yield region.of_images(images), window
+        for images in _batches(region, min(longest // height, LAYER.limit("images")), pitches):
+            yield images, window
 
 
 def _longest_strip_rows(engines: Engines, part: Part, strip: int) -> int:
     """The most rows of output, `strip` pixels wide, that one job may take."""
     terms, columns = part.terms, len(part.columns)
     channels = len(part.input_channels)
-    depth = engines.matmul_depth if part.is_diagonal else max(channels, engines.matmul_depth)
+    depth = max(channels, engines.matmul_depth) if part.reach is Reach.ALL else engines.matmul_depth
     macs = strip * len(terms.rows) * len(terms.columns) * depth * columns
     row_bytes = strip * max(INT32.itemsize * columns, channels * math.prod(part.layer.window.stride))
     by_time = jobs.MAX_CYCLES_PER_JOB * engines.macs_per_cycle // macs
@@ -168,9 +197,7 @@ def _strip_width(engines: Engines, part: Part, source: View, target: View) -> in
     while len(candidates) <= MAX_STRIP_HALVINGS and strips < 2 * out_width:
         strip = ceil_div(out_width, strips)
         seen = min(width, (strip - 1) * window.stride[1] + window.span[1])
-        geometry = Geometry(
-            images, height, seen, channels, out_height, strip, columns, window, part.is_diagonal
-        )
+        geometry = Geometry(images, height, seen, channels, out_height, strip, columns, window, part.reach)
         pace = choose_block(engines, geometry, part.is_wide)
         if pace.block and strip * channels // TILE <= LAYER.limit("out_width"):
             candidates.append((ceil_div(out_width, strip) * (pace.cycles + jobs.STEP_CYCLES), strip))

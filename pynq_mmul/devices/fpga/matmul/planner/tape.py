@@ -8,7 +8,9 @@ from .....graph.layers import Convolution, Product
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
 from .. import jobs
+from ..geometry import Reach
 from ..jobs import round_up
+from .depthwise import diagonal_tiles
 from .parts import Part
 
 
@@ -28,16 +30,26 @@ def write_tape(engines: Engines, parts: Sequence[Part], tape: np.ndarray) -> Non
 
 def _constant_tiles(engines: Engines, part: Part) -> np.ndarray:
     """The epilogue's tiles, and then the weights'."""
-    epilogue = jobs.epilogue_tiles(engines, part.epilogue, round_up(len(part.columns), TILE), part.is_wide)
+    epilogue = jobs.epilogue_tiles(
+        engines, part.epilogue, round_up(len(part.job_columns), TILE), part.is_wide
+    )
     if isinstance(part.layer, Product):
         return epilogue
+    return np.concatenate([epilogue, _weight_tiles(engines, part)])
+
+
+def _weight_tiles(engines: Engines, part: Part) -> np.ndarray:
+    if part.reach is Reach.POOLED:
+        return np.ones((1, TILE, TILE), np.uint8)
+    if part.reach is Reach.SPREAD:
+        return diagonal_tiles(engines, part)
     if isinstance(part.layer, Convolution):
         matrix = _weight_matrix(engines, part.layer, part)
     else:
         matrix = np.eye(engines.matmul_columns, dtype=np.uint8)
     # The tiles of each 16 columns lie together, in the order that a window meets them.
     tiles = matrix.reshape(len(matrix) // TILE, TILE, -1, TILE).transpose(2, 0, 1, 3)
-    return np.concatenate([epilogue, tiles.reshape(-1, TILE, TILE)])
+    return tiles.reshape(-1, TILE, TILE)
 
 
 def _weight_matrix(engines: Engines, layer: Convolution, part: Part) -> np.ndarray:
@@ -61,7 +73,7 @@ def _scatter_groups(
     depth, width = kernel.shape[2], layer.output_channels // layer.groups
     first = part.columns.start
     columns = np.arange(first, min(part.columns.stop, layer.output_channels))
-    if part.is_diagonal:
+    if part.reach is Reach.OWN:
         first_channels = first + (columns - first) // engines.matmul_columns * engines.matmul_columns
     else:
         first_channels = np.full(len(columns), part.terms.channels.start)

@@ -7,15 +7,16 @@ import numpy as np
 
 from .....graph.epilogue import INT32
 from .....graph.graph import Graph, Operation, apply
-from .....graph.layers import Elementwise, Product
+from .....graph.layers import Elementwise, Multiply, Product
 from .....graph.tensor import Tensor, View
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
 from ..jobs import round_up
+from .global_pools import cut_global_pool
 from .layer_cuts import cut_layer
 from .parts import Part
 from .product_cuts import ProductCuts, cut_product
-from .steps import Step, Streams, cut_steps
+from .steps import Step, Streams, cut_steps, repeats_one_pixel
 
 SUMS_PER_BEAT = 4
 
@@ -83,7 +84,10 @@ def _cut_operands(operation: Operation, cuts: ProductCuts, b_stays: bool) -> Ite
 
 
 def _add_layer(engines: Engines, tiling: Tiling, operation: Operation) -> None:
-    parts = cut_layer(engines, operation.layer)
+    if isinstance(operation.layer, Multiply):
+        operation = _with_broadcast_first(operation, operation.layer)
+    parts = cut_global_pool(engines, operation.layer, operation.input.shape)
+    parts = parts or cut_layer(engines, operation.layer)
     if operation.residual is None or all(part.has_whole_sums for part in parts):
         _add_parts(engines, tiling, operation, parts)
         return
@@ -91,6 +95,20 @@ def _add_layer(engines: Engines, tiling: Tiling, operation: Operation) -> None:
     tiling.pitches[sums.output] = round_up(sums.output.channels, TILE)
     for half in sums, addition:
         _add_parts(engines, tiling, half, cut_layer(engines, half.layer))
+
+
+def _with_broadcast_first(operation: Operation, layer: Multiply) -> Operation:
+    """The first operand stays in the image buffer, so one that repeats a pixel is read from memory once."""
+    right = operation.right
+    if right is None or not repeats_one_pixel(_as_images(right)):
+        return operation
+    exchanged = replace(
+        layer,
+        input_dtype=right.dtype,
+        input_zero_point=layer.right_zero_point,
+        right_zero_point=layer.input_zero_point,
+    )
+    return replace(operation, layer=exchanged, input=right, right=operation.input)
 
 
 def _separate_residual(operation: Operation) -> tuple[Operation, Operation]:
@@ -102,14 +120,14 @@ def _separate_residual(operation: Operation) -> tuple[Operation, Operation]:
     addition = Elementwise(
         input_dtype=epilogue.dtype,
         channels=layer.output_channels,
-        epilogue=replace(epilogue, bias=zero_point_undone, shift=0, scale=None),
+        epilogue=replace(epilogue, bias=zero_point_undone, shift=0, scale=None, negative_scale=None),
     )
     return sums, Operation(addition, sums.output, operation.output, operation.residual)
 
 
 def _add_parts(engines: Engines, tiling: Tiling, operation: Operation, parts: list[Part]) -> None:
     source, output = _as_images(operation.input), _as_images(operation.output)
-    residual = None if operation.residual is None else _as_images(operation.residual)
+    second = operation.right if isinstance(operation.layer, Multiply) else operation.residual
     partial_sums = _room_for_partial_sums(tiling, operation, parts)
     for part in parts:
         images = slice(None)
@@ -117,7 +135,7 @@ def _add_parts(engines: Engines, tiling: Tiling, operation: Operation, parts: li
             images = slice(part.matrices.start, part.matrices.stop)
             tiling.matrices[part] = _piece_of_b(tiling, operation.right, part)
         target = _stored_channels(tiling, output[images], part.columns)
-        side = residual and _stored_channels(tiling, residual, part.columns)
+        side = None if second is None else _stored_channels(tiling, _as_images(second), part.columns)
         if partial_sums and not part.has_whole_sums:
             partial = partial_sums[: target.shape[0]].channel_range(
                 0, round_up(target.channels, SUMS_PER_BEAT)

@@ -1,0 +1,32 @@
+"""The cycles of whole networks on kv260-matmul, whose results must also be those of the host."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import pynq_mmul as pm
+from tests.devices.fpga.networks import EFFICIENTNET_B0, MOBILENET_V2, mobile_network, resnet
+from tests.layers import inputs_of
+
+pytestmark = pytest.mark.slow
+
+NETWORKS = {
+    "MobileNetV2": (partial(mobile_network, stages=MOBILENET_V2), 395_000),
+    "EfficientNet-B0": (partial(mobile_network, stages=EFFICIENTNET_B0), 690_000),
+    "ResNet-50": (partial(resnet, depth=50), 1_372_000),
+}
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_network_is_one_start_and_within_its_cycles(rng, name):
+    build, most_cycles = NETWORKS[name]
+    graph = build(rng)
+    (image,) = inputs_of(rng, graph)
+    with pm.open("rtl", "kv260-matmul") as dev, dev.operation():
+        (scores,) = dev.backend.compile(graph)(image)
+    with pm.open("numpy") as host, host.operation():
+        (expected,) = host.backend.compile(graph)(image)
+    assert dev.last_run.starts == 1 and dev.last_run.cycles <= most_cycles
+    np.testing.assert_array_equal(scores, expected, strict=True)
+    assert len(np.unique(scores)) > 20

@@ -71,6 +71,26 @@ def network(dev: Any) -> Call:
     return lambda: model.run(None, {"x": image})
 
 
+def segmenter(dev: Any) -> Call:
+    from pynq_mmul.bench.made_up_networks import UNET_SIZE, float_unet_ends
+
+    return _quantized_network(dev, float_unet_ends(), UNET_SIZE)
+
+
+def detector(dev: Any) -> Call:
+    from pynq_mmul.bench.made_up_networks import YOLO_SIZE, float_yolo_ends
+
+    return _quantized_network(dev, float_yolo_ends(), YOLO_SIZE)
+
+
+def _quantized_network(dev: Any, float_model: Any, size: int) -> Call:
+    from pynq_mmul.bench.onnx_builder import quantized
+
+    image = np.random.default_rng(0).random((1, 3, size, size), np.float32)
+    model = dev.load_model(quantized(float_model, [image]))
+    return lambda: model.run(None, {"x": image})
+
+
 def poisson(dev: Any) -> Call:
     plate = hot_edge(GRID_SIDE, GRID_SIDE)
     source = 20 * np.random.default_rng(0).random(plate.u.shape, np.float32)
@@ -91,6 +111,8 @@ OPERATIONS = {
     "product": Operation("A 64×8×1 product on ordinary arrays", product),
     "repeated-product": Operation("The same, repeated on allocated arrays", repeated_product),
     "network": Operation("A network of one start, from a 224×224 float image", network),
+    "segmenter": Operation("U-Net, from a 128×128 float image", segmenter),
+    "detector": Operation("YOLOv8n, from a 640×640 float image to its boxes", detector),
     "poisson": Operation("A Poisson solve of 1024², with a source", poisson, warm_up=1),
     "obstacles": Operation("One with obstacles that it has not seen", obstacles, warm_up=1),
 }

@@ -1,7 +1,9 @@
 """Real networks, from ONNX file to result, beside onnxruntime and AMD's DPU."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,9 @@ from ..graph.epilogue import Epilogue
 from ..graph.graph import Graph, apply
 from ..graph.layers import Convolution, Window
 from ..graph.tensor import Tensor
+from ..measure.host_bounds import HOST_INSTRUCTIONS
 from ..measure.layers import BYTE, reference_outputs
+from ..measure.projection import Cycles, count_cycles, project
 from ..measure.references import random_integers, require_same
 from ..measure.timer import best_seconds, rate
 from ..models.report import Report
@@ -26,12 +30,37 @@ try:
     import onnxruntime
 
     from . import pretrained
+    from .made_up_networks import UNET_SIZE, YOLO_SIZE, float_unet, float_yolo
 except ImportError as error:
     raise DeviceError(f"{error}; in the source folder, run: pip install '.[notebooks]'") from error
 
-# Images a second that AMD measured on a KV260, with a DPU B4096 at 300 MHz, in the Vitis AI 2.5 model zoo.
-DPU_RATES = {18: 220, 50: 84}
-SLOW_CLOCK_MHZ = 200
+
+@dataclass(frozen=True)
+class Network:
+    """A network for images, with a float input, as onnxruntime's quantiser writes it."""
+
+    name: str
+    file: Callable[[], Path]
+    image_size: int
+    host_cost: str  # its row of HOST_INSTRUCTIONS
+    # Images a second that AMD measured with one thread on a KV260, in the Vitis AI 2.5 model zoo.
+    dpu_rate: int | None
+
+    @classmethod
+    def classifier(cls, name: str, dpu_rate: int) -> "Network":
+        return cls(
+            name, partial(pretrained.with_float_input, name), pretrained.IMAGE_SIZE, "network", dpu_rate
+        )
+
+
+NETWORKS = [
+    Network.classifier("ResNet-18", 220),
+    Network.classifier("ResNet-50", 84),
+    Network.classifier("MobileNetV2", 291),
+    Network.classifier("EfficientNet-B0", 84),
+    Network("U-Net", partial(pretrained.made_up, float_unet, UNET_SIZE), UNET_SIZE, "segmenter", 165),
+    Network("YOLOv8n", partial(pretrained.made_up, float_yolo, YOLO_SIZE), YOLO_SIZE, "detector", None),
+]
 DEPTHWISE = [(112, 32, 1), (112, 96, 2), (56, 144, 1), (14, 384, 1), (7, 960, 1)]  # size, channels, stride
 SENTENCE = "the board runs each layer of the network while the host reads the next picture ."
 TOKENS = 128
@@ -40,17 +69,16 @@ HOST_RUNS = 10
 
 def run(settings: Settings) -> Iterator[Table]:
     defaults = ["fpga"] if api.default_device() == "fpga" else ["hls", "rtl"]
-    depths = [18] if settings.quick else [18, 50]
-    photos = [pretrained.as_input(photo) for photo in pretrained.photographs().values()]
+    networks = NETWORKS[:1] if settings.quick else NETWORKS
     for name in [settings.device] if settings.device else defaults:
         with api.open(name, settings.config) as dev:
             yield _course_table(dev)
             if dev.last_run and dev.last_run.cycles:
                 yield _depthwise_table(dev, DEPTHWISE[-1:] if settings.quick else DEPTHWISE)
-            for depth in depths:
-                yield from _resnet_tables(dev, settings, depth, photos[:1] if settings.quick else photos)
+            for network in networks:
+                yield from _network_tables(dev, network, settings.quick)
             yield _minilm_table(dev, TOKENS // 8 if settings.quick else TOKENS, settings.quick)
-    yield _agreement_table(depths, photos[0])
+    yield _agreement_table(["ResNet-18"] if settings.quick else list(pretrained.CLASSIFIERS))
 
 
 def _course_table(dev: Any) -> Table:
@@ -100,54 +128,50 @@ def _depthwise_table(dev: Any, shapes: list[tuple[int, int, int]]) -> Table:
     return table
 
 
-def _resnet_tables(dev: Any, settings: Settings, depth: int, photos: list[np.ndarray]) -> Iterator[Table]:
-    path = pretrained.resnet(depth)
+def _network_tables(dev: Any, network: Network, quick: bool) -> Iterator[Table]:
+    path, photo = network.file(), next(iter(pretrained.photographs().values()))
+    feeds = {"x": pretrained.as_input(photo, network.image_size)}
     model, peer = dev.load_model(path), onnxruntime.InferenceSession(path)
-    load_seconds, same_class, runs = dev.last_run.seconds, 0, []
+    load_seconds = dev.last_run.seconds
+    results, first_run = model.run(None, feeds), dev.last_run
     with api.open("numpy") as host:
-        reference = host.load_model(path)
-        for photo in photos:
-            feeds = {"x": photo}
-            (scores,) = model.run(None, feeds)
-            runs.append(dev.last_run)
-            require_same(scores, reference.run(None, feeds)[0], dev.description)
-            same_class += scores.argmax() == peer.run(None, feeds)[0].argmax()
-    report, last = model.report(), runs[-1]
-    starts = last.starts or report.starts  # a board counts them
+        for found, wanted in zip(results, host.load_model(path).run(None, feeds), strict=True):
+            require_same(found, wanted, dev.description)
     rivals = {"onnxruntime": lambda: peer.run(None, feeds)}
     if not dev.simulated:
         rivals["ours"] = lambda: model.run(None, feeds)
-    seconds = {"ours": min(run.seconds for run in runs)} | best_seconds(rivals, settings.quick)
-    host_seconds = _host_seconds(path, feeds, settings.quick)
+    seconds = {"ours": first_run.seconds} | best_seconds(rivals, quick)
 
-    table = Table(f"ResNet-{depth}, one image: {dev.description}", ["Measure", "Result"])
-    table.add("onnxruntime's top class", f"{same_class} of {len(photos)} photographs")
-    table.add("Layers and starts", f"{report.layers} in {starts}")
+    report = model.report()
+    table = Table(f"{network.name}, one image: {dev.description}", ["Measure", "Result"])
+    table.add("Layers and starts", f"{report.layers} in {first_run.starts or report.starts}")
     table.add("load_model", duration(load_seconds))
     table.add(_run_label(dev), duration(seconds["ours"]))
-    table.add("The host's part: converting the input and output", duration(host_seconds))
+    table.add("The host's nodes", duration(_host_seconds(path, feeds, quick)))
     table.add("onnxruntime alone, on this machine", duration(seconds["onnxruntime"]))
-    if last.cycles is not None:
-        peak = dev.backend.engines.macs_per_cycle
-        share = sum(node.macs or 0 for node in report.nodes) / peak / last.cycles
-        table.add("Cycles", f"{last.cycles:,}")
-        table.add(f"Share of {peak:,} MACs a cycle", f"{share:.1%}")
-        times = {
-            f"projected at {mhz:g} MHz": last.cycles / mhz / 1e6 for mhz in (last.clock_mhz, SLOW_CLOCK_MHZ)
-        }
-        for how, each in (times if dev.simulated else {"measured": seconds["ours"]}).items():
-            table.add(
-                f"Images a second, {how}", f"{rate(1, each)}, {1 / each / DPU_RATES[depth]:.2f} × the DPU"
-            )
-        table.note = (
-            f"AMD measured {DPU_RATES[depth]} images a second on a KV260, with its DPU B4096 at 300 MHz."
-        )
-        table.note += (
-            " A projection is simulated cycles over the clock, without the host's work." * dev.simulated
-        )
+    if first_run.cycles is None:
+        yield table
+        return
+
+    if dev.simulated:
+        _add_projection(table, network, count_cycles(dev, lambda: model.run(None, feeds)))
+    else:
+        table.add("Cycles", f"{dev.last_run.cycles:,}")
+        table.add("Images a second, measured", rate(1, seconds["ours"]))
+    peak, report = dev.backend.engines.macs_per_cycle, model.report()
+    share = sum(node.macs or 0 for node in report.nodes) / peak / dev.last_run.cycles
+    table.add(f"Share of {peak:,} MACs a cycle", f"{share:.1%}")
+    if network.dpu_rate:
+        table.add("Images a second on AMD's DPU B4096 at 300 MHz, measured by AMD", network.dpu_rate)
     yield table
-    if any(node.cycles for node in report.nodes):
-        yield _layer_table(f"ResNet-{depth} by layer: {dev.description}", report, peak)
+    yield _layer_table(f"{network.name} by layer: {dev.description}", report, peak)
+
+
+def _add_projection(table: Table, network: Network, cycles: Cycles) -> None:
+    table.add("Cycles", f"{cycles.fast:,.0f}, or {cycles.slow:,.0f} with slow memory")
+    table.add("Images a second, projected for the fabric alone", project(cycles, 0).rates())
+    with_host = project(cycles, HOST_INSTRUCTIONS[network.host_cost])
+    table.add("Images a second, projected with the host", with_host.rates())
 
 
 def _layer_table(title: str, report: Report, peak: int) -> Table:
@@ -201,23 +225,32 @@ def _host_seconds(path: Path, feeds: dict[str, np.ndarray], quick: bool) -> floa
     return min(times)
 
 
-def _agreement_table(depths: list[int], photo: np.ndarray) -> Table:
+def _agreement_table(names: list[str]) -> Table:
     table = Table(
         "Each operation beside onnxruntime, given onnxruntime's inputs",
-        ["Network", "Operations", "Largest difference", "Fewest equal values"],
+        ["Network", "Operations", "Largest difference", "Fewest equal values", "The same top class"],
         note="This runs on the numpy device, whose bits every device gives.",
     )
+    photos = [{"x": pretrained.as_input(photo)} for photo in pretrained.photographs().values()]
     with api.open("numpy") as host:
-        for depth in depths:
-            values, differences = {"x": photo}, []
-            for part in _operations(onnx.load(pretrained.resnet(depth))):
-                feeds = {value.name: values[value.name] for value in part.graph.input}
-                (theirs,) = _exact_session(part.SerializeToString()).run(None, feeds)
-                differences.append(np.abs(host.load_model(part).run(None, feeds)[0].astype(int) - theirs))
-                values[part.graph.output[0].name] = theirs
+        for name in names:
+            path = pretrained.with_float_input(name)
+            differences = list(_differences(host, onnx.load(path), photos[0]))
             steps, equal = max(map(np.max, differences)), min(np.mean(each == 0) for each in differences)
-            table.add(f"ResNet-{depth}", len(differences), steps, f"{equal:.3%}")
+            ours, theirs = host.load_model(path), _exact_session(path)
+            same = sum(ours.run(None, x)[0].argmax() == theirs.run(None, x)[0].argmax() for x in photos)
+            table.add(name, len(differences), steps, f"{equal:.3%}", f"{same} of {len(photos)} photographs")
     return table
+
+
+def _differences(dev: Any, model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> Iterator[np.ndarray]:
+    """For each operation, in steps."""
+    values = dict(feeds)
+    for part in _operations(model):
+        inputs = {value.name: values[value.name] for value in part.graph.input}
+        (theirs,) = _exact_session(part.SerializeToString()).run(None, inputs)
+        yield np.abs(dev.load_model(part).run(None, inputs)[0].astype(int) - theirs)
+        values[part.graph.output[0].name] = theirs
 
 
 def _operations(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:

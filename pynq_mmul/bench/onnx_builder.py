@@ -1,6 +1,8 @@
 """Writes small ONNX graphs without a training framework, and feeds onnxruntime's quantiser."""
 
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,11 +30,20 @@ class GraphBuilder:
         self.nodes.append(helper.make_node(operator, names, [f"{name}.out"], name, **attributes))
         return f"{name}.out"
 
-    def model(self, input_shape: list[int | str], opset: int = OPSET) -> onnx.ModelProto:
-        """The last node gives the output."""
+    def split(self, x: str, widths: list[int]) -> list[str]:
+        """Cuts the second axis into parts of these widths."""
+        first = self.add("Split", x, np.array(widths, np.int64), axis=1)
+        self.nodes[-1].output.extend(f"{first}{at}" for at in range(1, len(widths)))
+        return list(self.nodes[-1].output)
+
+    def model(
+        self, input_shape: list[int | str], opset: int = OPSET, other_outputs: Iterable[str] = ()
+    ) -> onnx.ModelProto:
+        """The last node gives the first output."""
         self.nodes[-1].output[0] = "y"
         x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, input_shape)
-        graph = helper.make_graph(self.nodes, "model", [x], [onnx.ValueInfoProto(name="y")], self.constants)
+        outputs = [onnx.ValueInfoProto(name=name) for name in ("y", *other_outputs)]
+        graph = helper.make_graph(self.nodes, "model", [x], outputs, self.constants)
         model = helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=IR_VERSION
         )
@@ -45,3 +56,13 @@ class Calibration(quantization.CalibrationDataReader):
 
     def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self._feeds, None)
+
+
+def quantized(model: onnx.ModelProto, inputs: Iterable[np.ndarray]) -> onnx.ModelProto:
+    """The model as onnxruntime's quantiser writes it, with a scale for each channel of the weights."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, prepared, target = (Path(folder, f"{name}.onnx") for name in ("float", "prepared", "int8"))
+        onnx.save(model, source)
+        quantization.quant_pre_process(source, prepared, skip_optimization=True, skip_symbolic_shape=True)
+        quantization.quantize_static(prepared, target, Calibration(inputs), per_channel=True)
+        return onnx.load(target)

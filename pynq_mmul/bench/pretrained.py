@@ -1,7 +1,7 @@
 """Real networks from Hugging Face, and real photographs to give them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +9,13 @@ import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from matplotlib import cbook
-from onnxruntime import quantization
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 from sklearn.datasets import load_sample_image
 
 from ..quantization import quantizer
 from ..support.cache import cached_build
-from . import timm_networks
-from .onnx_builder import Calibration
+from . import made_up_networks, onnx_builder, timm_networks
 from .timm_networks import IMAGE_SIZE
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -25,6 +23,7 @@ CLASSIFIERS = {
     "ResNet-18": ("timm/resnet18.a1_in1k", timm_networks.float_resnet),
     "ResNet-50": ("timm/resnet50.a1_in1k", timm_networks.float_resnet),
     "MobileNetV2": ("timm/mobilenetv2_100.ra_in1k", timm_networks.float_mobilenet),
+    "MobileNetV3": ("timm/mobilenetv3_large_100.ra_in1k", timm_networks.float_mobilenet_v3),
     "EfficientNet-B0": ("timm/efficientnet_b0.ra_in1k", timm_networks.float_efficientnet),
 }
 IMAGENET_MEAN, IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -42,9 +41,9 @@ def photographs() -> dict[str, Image.Image]:
     }
 
 
-def as_input(photo: Image.Image) -> np.ndarray:
-    """The middle of a photograph as ImageNet's networks take it: float32, of shape (1, 3, 224, 224)."""
-    pixels = np.asarray(ImageOps.fit(photo.convert("RGB"), (IMAGE_SIZE, IMAGE_SIZE))) / 255
+def as_input(photo: Image.Image, size: int = IMAGE_SIZE) -> np.ndarray:
+    """The middle of a photograph as ImageNet's networks take it: float32, of shape (1, 3, size, size)."""
+    pixels = np.asarray(ImageOps.fit(photo.convert("RGB"), (size, size))) / 255
     return ((pixels - IMAGENET_MEAN) / IMAGENET_STD).transpose(2, 0, 1)[None].astype(np.float32, order="C")
 
 
@@ -83,20 +82,27 @@ def classifier(name: str) -> Path:
     return cached_build(f"quantising {name}", "int8.onnx", [source, *code, onnxruntime.__version__], build)
 
 
-def resnet(depth: int) -> Path:
-    """The file of ResNet-18 or ResNet-50 as onnxruntime's quantiser writes it, with a float input."""
-    source, product = float_classifier(f"ResNet-{depth}"), f"resnet{depth}.onnx"
+def with_float_input(name: str) -> Path:
+    """The file of one of `CLASSIFIERS` as onnxruntime's own quantiser writes it."""
+    source = float_classifier(name)
 
     def build(folder: Path) -> None:
-        quantization.quant_pre_process(
-            source, folder / "float.onnx", skip_optimization=True, skip_symbolic_shape=True
-        )
-        quantization.quantize_static(
-            folder / "float.onnx", folder / product, Calibration(map(as_input, crops())), per_channel=True
-        )
+        onnx.save(onnx_builder.quantized(onnx.load(source), map(as_input, crops())), folder / "int8.onnx")
 
-    inputs = [Path(__file__), source, onnxruntime.__version__]
-    return cached_build(f"quantising ResNet-{depth}", product, inputs, build)
+    inputs = [Path(__file__), Path(onnx_builder.__file__), source, onnxruntime.__version__]
+    return cached_build(f"quantising {name}", "int8.onnx", inputs, build)
+
+
+def made_up(write_graph: Callable[[], onnx.ModelProto], size: int) -> Path:
+    """The same for one of `made_up_networks`, which takes images of this size."""
+
+    def build(folder: Path) -> None:
+        inputs = [as_input(photo, size) for photo in photographs().values()]
+        onnx.save(onnx_builder.quantized(write_graph(), inputs), folder / "int8.onnx")
+
+    code = [Path(__file__), Path(onnx_builder.__file__), Path(made_up_networks.__file__)]
+    inputs: list[Path | str] = [*code, write_graph.__name__, onnxruntime.__version__]
+    return cached_build("quantising a network", "int8.onnx", inputs, build)
 
 
 def crops() -> Iterator[Image.Image]:

@@ -11,7 +11,8 @@ Weights = Mapping[str, np.ndarray]
 
 IMAGE_SIZE = 224
 NORM_EPSILON = np.float32(1e-5)
-HALVING_STAGES = ("1", "2", "3", "5")  # of MobileNetV2 and EfficientNet: their first block has a stride of 2
+HALVING_STAGES = ("1", "2", "3", "5")  # of MobileNets and EfficientNet: their first block has a stride of 2
+RELU_STAGES = ("0", "1", "2")  # of MobileNetV3
 
 
 class _Network(GraphBuilder):
@@ -46,10 +47,20 @@ class _Network(GraphBuilder):
     def silu(self, x: str) -> str:
         return self.add("Mul", x, self.add("Sigmoid", x))
 
-    def squeeze_and_excite(self, x: str, name: str) -> str:
+    def relu(self, x: str) -> str:
+        return self.add("Relu", x)
+
+    def hard_swish(self, x: str) -> str:
+        return self.add("HardSwish", x)
+
+    def squeeze_and_excite(self, x: str, name: str, hard: bool) -> str:
+        """`hard` is MobileNetV3's form, whose functions are piecewise linear."""
         means = self.add("ReduceMean", x, name=f"{name}.mean", axes=[2, 3])
-        hidden = self.silu(self.with_parameters("Conv", means, f"{name}.conv_reduce"))
-        gate = self.add("Sigmoid", self.with_parameters("Conv", hidden, f"{name}.conv_expand"))
+        hidden = self.with_parameters("Conv", means, f"{name}.conv_reduce")
+        gate = self.with_parameters(
+            "Conv", self.relu(hidden) if hard else self.silu(hidden), f"{name}.conv_expand"
+        )
+        gate = self.add("HardSigmoid", gate, alpha=1 / 6) if hard else self.add("Sigmoid", gate)
         return self.add("Mul", x, gate, name=f"{name}.mul")
 
     def classify(self, x: str, name: str) -> onnx.ModelProto:
@@ -86,17 +97,40 @@ def float_efficientnet(weights: Weights) -> onnx.ModelProto:
     return _inverted_residuals(net, net.silu)
 
 
+def float_mobilenet_v3(weights: Weights) -> onnx.ModelProto:
+    """MobileNetV3-Large."""
+    net = _Network(weights)
+    x = net.hard_swish(net.convolve("x", "conv_stem", "bn1", 2))
+    for block in _blocks(net):
+        activate = net.relu if block.split(".")[1] in RELU_STAGES else net.hard_swish
+        y = _inverted_residual(net, x, block, activate, hard=True)
+        x = y if block.endswith(".0") and block != "blocks.0.0" else net.add("Add", y, x, name=f"{block}.add")
+    x = net.hard_swish(net.convolve(x, "blocks.6.0.conv", "blocks.6.0.bn1"))
+    x = net.with_parameters("Conv", net.add("GlobalAveragePool", x, name="pool"), "conv_head")
+    net.with_parameters("Gemm", net.add("Flatten", net.hard_swish(x), name="flatten"), "classifier", transB=1)
+    return net.model(["batch", 3, IMAGE_SIZE, IMAGE_SIZE])
+
+
 def _inverted_residuals(net: _Network, activate: Callable[[str], str]) -> onnx.ModelProto:
     x = activate(net.convolve("x", "conv_stem", "bn1", 2))
-    for block in sorted(key.split(".conv_dw")[0] for key in net.weights if ".conv_dw" in key):
-        _, stage, place = block.split(".")
-        stride = 2 if stage in HALVING_STAGES and place == "0" else 1
-        norms = (f"{block}.bn{number}" for number in (1, 2, 3))
-        expands = f"{block}.conv_pwl.weight" in net.weights
-        y = activate(net.convolve(x, f"{block}.conv_pw", next(norms))) if expands else x
-        y = activate(net.convolve(y, f"{block}.conv_dw", next(norms), stride))
-        if f"{block}.se.conv_reduce.weight" in net.weights:
-            y = net.squeeze_and_excite(y, f"{block}.se")
-        y = net.convolve(y, f"{block}.conv_pwl" if expands else f"{block}.conv_pw", next(norms))
-        x = y if place == "0" else net.add("Add", y, x, name=f"{block}.add")
+    for block in _blocks(net):
+        y = _inverted_residual(net, x, block, activate, hard=False)
+        x = y if block.endswith(".0") else net.add("Add", y, x, name=f"{block}.add")
     return net.classify(activate(net.convolve(x, "conv_head", "bn2")), "classifier")
+
+
+def _blocks(net: _Network) -> list[str]:
+    return sorted(key.split(".conv_dw")[0] for key in net.weights if ".conv_dw" in key)
+
+
+def _inverted_residual(net: _Network, x: str, block: str, activate: Callable[[str], str], hard: bool) -> str:
+    """A block without its shortcut."""
+    _, stage, place = block.split(".")
+    stride = 2 if stage in HALVING_STAGES and place == "0" else 1
+    norms = (f"{block}.bn{number}" for number in (1, 2, 3))
+    expands = f"{block}.conv_pwl.weight" in net.weights
+    y = activate(net.convolve(x, f"{block}.conv_pw", next(norms))) if expands else x
+    y = activate(net.convolve(y, f"{block}.conv_dw", next(norms), stride))
+    if f"{block}.se.conv_reduce.weight" in net.weights:
+        y = net.squeeze_and_excite(y, f"{block}.se", hard)
+    return net.convolve(y, f"{block}.conv_pwl" if expands else f"{block}.conv_pw", next(norms))

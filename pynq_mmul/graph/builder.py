@@ -1,6 +1,7 @@
 """Collects the operations of a graph, and refuses those that the device cannot run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ class Unsupported(Exception):
 
 
 @dataclass(frozen=True)
-class Piece:
+class Region:
     """A layer that gives some of a result's pixels, or all of them."""
 
     layer: Layer
@@ -26,11 +27,26 @@ class Piece:
 
 
 class Builder:
+    """Adds operations in the order to run them, and makes the tensors that they write."""
+
     def __init__(self, why_unsupported: Callable[[Layer], str | None]) -> None:
         self._why_unsupported = why_unsupported
         self.operations: list[Operation] = []
         self.constants: dict[Tensor, np.ndarray] = {}  # inputs whose values are known already
         self.name = ""  # what new tensors are called
+
+    def begin(self, name: str) -> list[Operation]:
+        """Starts a new list of operations, whose tensors are called `name`, and returns it."""
+        self.name, self.operations = name, []
+        return self.operations
+
+    @contextmanager
+    def naming(self, name: str) -> Iterator[None]:
+        outer, self.name = self.name, name
+        try:
+            yield
+        finally:
+            self.name = outer
 
     def new_tensor(self, shape: Shape, dtype: np.dtype) -> Tensor:
         return Tensor(shape, dtype, self.name)
@@ -54,13 +70,13 @@ class Builder:
         self.add(Operation(layer, x, result, residual))
         return result
 
-    def assemble(self, pieces: Sequence[Piece], shape: Shape, epilogue: Epilogue | None = None) -> Tensor:
-        """A new tensor that the pieces fill. An `epilogue` takes the place of their own."""
-        result = self.new_tensor(shape, (epilogue or pieces[0].layer.epilogue).result_dtype)
-        for piece in pieces:
-            layer = replace(piece.layer, epilogue=epilogue) if epilogue else piece.layer
-            target = result[piece.pixels] if piece.pixels else result
-            self.add(Operation(layer, piece.input, target, right=piece.right))
+    def assemble(self, regions: Sequence[Region], shape: Shape, epilogue: Epilogue | None = None) -> Tensor:
+        """A new tensor that the regions fill. An `epilogue` takes the place of their own."""
+        result = self.new_tensor(shape, (epilogue or regions[0].layer.epilogue).result_dtype)
+        for region in regions:
+            layer = replace(region.layer, epilogue=epilogue) if epilogue else region.layer
+            target = result[region.pixels] if region.pixels else result
+            self.add(Operation(layer, region.input, target, right=region.right))
         return result
 
     def copy(self, x: Tensor, target: Tensor) -> None:

@@ -11,13 +11,13 @@ from itertools import product
 
 import numpy as np
 
-from .builder import Builder, Piece, Unsupported, copying
+from .builder import Builder, Region, Unsupported, copying
 from .channels import select_channels
 from .epilogue import Epilogue
 from .layers import AveragePool, Convolution, Window
 from .tensor import Shape, Tensor
 
-MAX_PIECES = 400
+MAX_REGIONS = 400
 MAX_WEIGHT = 255
 
 
@@ -59,11 +59,11 @@ def pad(builder: Builder, x: Tensor, padding: tuple[int, int, int, int], fill: i
 
 def gather_pixels(builder: Builder, x: Tensor, rows: Resampling, columns: Resampling) -> Tensor:
     """For blends of one pixel each."""
-    pieces = [
-        Piece(copying(x), x[:, down.inputs, across.inputs], (slice(None), down.outputs, across.outputs))
+    regions = [
+        Region(copying(x), x[:, down.inputs, across.inputs], (slice(None), down.outputs, across.outputs))
         for down, across in _lattices(rows, columns)
     ]
-    return builder.assemble(pieces, _resampled_shape(x, rows, columns))
+    return builder.assemble(regions, _resampled_shape(x, rows, columns))
 
 
 def interpolate(
@@ -71,7 +71,7 @@ def interpolate(
 ) -> Tensor:
     """Passes the weighted means of `x - zero_point` through an epilogue that has scales, and no bias."""
     assert epilogue.scale is not None
-    pieces = []
+    regions = []
     for down, across in _lattices(rows, columns):
         kernel = np.outer(down.weights, across.weights)
         if kernel.max() > MAX_WEIGHT:
@@ -87,8 +87,8 @@ def interpolate(
             epilogue=replace(epilogue, scale=epilogue.scale / np.float32(kernel.sum())),
         )
         pixels = slice(None), down.outputs, across.outputs
-        pieces.append(Piece(layer, x[:, down.inputs, across.inputs], pixels))
-    return builder.assemble(pieces, _resampled_shape(x, rows, columns))
+        regions.append(Region(layer, x[:, down.inputs, across.inputs], pixels))
+    return builder.assemble(regions, _resampled_shape(x, rows, columns))
 
 
 def depth_to_space(builder: Builder, x: Tensor, channels: np.ndarray) -> Tensor:
@@ -106,8 +106,8 @@ def _resampled_shape(x: Tensor, rows: Resampling, columns: Resampling) -> Shape:
 
 def _lattices(rows: Resampling, columns: Resampling) -> Iterator[tuple[_Run, _Run]]:
     runs = list(_runs(rows)), list(_runs(columns))
-    if math.prod(map(len, runs)) > MAX_PIECES:
-        raise Unsupported(f"its pixels are made in more than {MAX_PIECES} different ways")
+    if math.prod(map(len, runs)) > MAX_REGIONS:
+        raise Unsupported(f"its pixels are made in more than {MAX_REGIONS} different ways")
     return product(*runs)
 
 

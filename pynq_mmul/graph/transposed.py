@@ -12,7 +12,7 @@ from itertools import product
 
 import numpy as np
 
-from .builder import Piece
+from .builder import Region
 from .layers import Convolution, Window
 from .tensor import Tensor
 
@@ -29,13 +29,13 @@ class _Phase:
     after: int
 
 
-def transposed_convolution(layer: Convolution, x: Tensor, size: tuple[int, int]) -> list[Piece]:
-    """The pieces of a result of this height and width. The window's padding is cut from the result."""
+def transposed_convolution(layer: Convolution, x: Tensor, size: tuple[int, int]) -> list[Region]:
+    """The regions of a result of this height and width. The window's padding is cut from the result."""
     phases = (_phases(layer.window, axis, x.shape[1 + axis], size[axis]) for axis in (0, 1))
-    return [_piece(layer, x, down, across) for down, across in product(*phases)]
+    return [_region(layer, x, down, across) for down, across in product(*phases)]
 
 
-def _piece(layer: Convolution, x: Tensor, down: _Phase, across: _Phase) -> Piece:
+def _region(layer: Convolution, x: Tensor, down: _Phase, across: _Phase) -> Region:
     weights = layer.weights[np.ix_(down.taps or [0], across.taps or [0])]
     if not (down.taps and across.taps):
         weights[...] = layer.weight_zero_point
@@ -45,7 +45,7 @@ def _piece(layer: Convolution, x: Tensor, down: _Phase, across: _Phase) -> Piece
         padding=(down.before, across.before, down.after, across.after),
     )
     pixels = slice(None), down.outputs, across.outputs
-    return Piece(replace(layer, window=window, weights=weights), x[:, down.inputs, across.inputs], pixels)
+    return Region(replace(layer, window=window, weights=weights), x[:, down.inputs, across.inputs], pixels)
 
 
 def _phases(window: Window, axis: int, input_length: int, output_length: int) -> Iterator[_Phase]:

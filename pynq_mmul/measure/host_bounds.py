@@ -7,7 +7,9 @@ the bounds, so keep each a few percent above its count.
 HOST_INSTRUCTIONS = {
     "product": 290_000,
     "repeated-product": 250_000,
-    "network": 2_350_000,
+    "network": 1_330_000,
+    "segmenter": 1_260_000,
+    "detector": 24_800_000,
     "poisson": 24_000_000,
     "obstacles": 350_000_000,
 }

@@ -1,4 +1,15 @@
-"""ONNX models: their quantised operations become layers for a device, and onnxruntime runs the rest."""
+"""ONNX models: their quantised operations become layers for a device, and onnxruntime runs the rest.
+
+`planner.py` takes a model through these passes, and docs/models.md follows a convolution through them:
+
+1. `shapes.py`: the type and shape of every tensor
+2. `constants.py`: the tensors that are the same in every run
+3. `lowering.py`: each node becomes operations, by its entry in `operators/table.py`
+4. `split.py`: groups for the host and for the device
+5. `fusion.py`: fewer operations in each of the device's groups
+
+`stages.py` makes each group ready to run, and `plan.py` runs them in turn.
+"""
 
 import os
 

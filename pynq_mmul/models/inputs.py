@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ class Input:
     def check(self, value: Any) -> Any:
         if self.dtype is None:
             return value
+        if type(value) is np.ndarray and value.dtype == self.dtype and _fits(self.shape, value.shape):
+            return value  # as most are, and a Kria is slow at the checks below
         if isinstance(value, list):
             value = np.array(value, self.dtype)
         if not isinstance(value, np.ndarray | np.generic):
@@ -67,22 +70,28 @@ class Input:
             raise ValueError(f"input {self.name!r} has masked values; fill them first")
         if value.dtype.newbyteorder("=") != self.dtype:
             raise TypeError(f"input {self.name!r} must be {self.dtype}, not {value.dtype}")
-        if self.shape is not None and (
-            value.ndim != len(self.shape)
-            or any(
-                isinstance(size, int) and size != found
-                for size, found in zip(self.shape, value.shape, strict=True)
-            )
-        ):
+        if self.shape is not None and not _fits(self.shape, value.shape):
             wanted = ", ".join("any" if size is None else str(size) for size in self.shape)
             raise ValueError(f"input {self.name!r} must have the shape ({wanted}), not {value.shape}")
         return np.asarray(value, self.dtype)
+
+
+@lru_cache
+def _fits(declared: Dimensions | None, shape: Shape) -> bool:
+    if declared is None:
+        return True
+    sizes = zip(declared, shape, strict=False)
+    return len(declared) == len(shape) and all(
+        size == found for size, found in sizes if isinstance(size, int)
+    )
 
 
 def check_inputs(
     inputs: Mapping[str, Input], defaults: Mapping[str, Input], feeds: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The feeds as arrays. `defaults` are the inputs for which the model stores a value."""
+    if type(feeds) is dict and feeds.keys() == inputs.keys():  # the usual case, in fewer steps
+        return {name: inputs[name].check(value) for name, value in feeds.items()}
     if not isinstance(feeds, Mapping):
         raise TypeError(f"the inputs must be a dict from name to array; the model takes {listed(inputs)}")
     for name in feeds:

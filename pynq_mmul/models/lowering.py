@@ -1,28 +1,39 @@
-"""The third pass: lowers each node that the device can run, and notes why the others stay on the host."""
+"""The third pass: lowers each node that the device can run, and notes why the others stay on the host.
 
-from collections import defaultdict
+It gives each tensor a value, node by node. For a convolution in the QDQ format:
+
+    x = DequantizeLinear(bytes)    Function: a float for each of the 256 bytes
+    s = Conv(x, weights, bias)     Sums: a Convolution layer with a scale and an offset, but no epilogue yet
+    r = Relu(s)                    Moved: clip whatever bytes `s` is rounded to
+    y = QuantizeLinear(r)          OnDevice: only now are the operations added, with y's scale in the epilogue
+
+Whether anything reads a result is not known yet. So the Conv also adds an operation that gives its sums in
+int32, in case the host needs `s`. The split drops all that the model's outputs do not depend on.
+"""
+
+import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from ..graph.builder import Unsupported
-from ..graph.graph import Operation
 from ..graph.layers import Layer
-from ..graph.tensor import Tensor
+from .attribution import as_actions, waiting_for
+from .collector import Collector, Unfinished
 from .constants import Constants
-from .emitter import Emitter, RawSums
-from .onnx_graph import Node, OnnxGraph, ancestors
+from .onnx_graph import Node, OnnxGraph
 from .operators.call import Call
 from .operators.evaluator import Evaluator
 from .operators.table import OPERATORS, Result
 from .shapes import Shapes
-from .steps import Compute
 from .sums import Sums
-from .values import Constant, OnDevice, OnHost, Unrounded, Value
+from .values import Constant, Function, OnDevice, OnHost, Unrounded, Value
 
 CONVERSIONS = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+FEW_FLOATS = 1 << 14  # so many NumPy dequantises for less than it costs to call onnxruntime
 
 
 class Lowering:
-    """It offers the host every tensor that the device can give. The split keeps what the outputs need.
+    """A model lowered for one set of shapes. Its `collector` holds the actions that can give each tensor.
 
     `kept_on_host` are nodes that it must leave alone, each with the reason.
     """
@@ -37,11 +48,11 @@ class Lowering:
         kept_on_host: Mapping[Node, str],
     ) -> None:
         self._graph, self._shapes, self._constants, self._evaluator = graph, shapes, constants, evaluator
-        self.emitter = Emitter(graph, why_unsupported)
+        self.collector = Collector(graph, why_unsupported)
         self._reasons = dict(kept_on_host)
         self._values: dict[str, Value] = {}
         for name in constants.measured:
-            del self.emitter.writers[name]
+            del self.collector.writers[name]
         for node in graph.needed:
             if node not in kept_on_host and node.outputs[0] not in constants:
                 self._lower(node)
@@ -57,14 +68,14 @@ class Lowering:
         return "its result is not quantised"
 
     def _lower(self, node: Node) -> None:
-        builder = self.emitter.builder
-        builder.name, builder.operations = node.outputs[0], []
+        operations = self.collector.builder.begin(node.outputs[0])
         try:
             for name, result in zip(node.outputs, self._results(node), strict=True):
                 self._offer(name, result)
         except Unsupported as reason:
             self._refuse(node, str(reason))
-        self._record(node, builder.operations)
+        for action in as_actions(self._graph, self._values, node, operations) if operations else ():
+            self.collector.writers[action.outputs[0]] = action
 
     def _results(self, node: Node) -> Sequence[Result]:
         if (entry := OPERATORS.get(node.operator)) is None:
@@ -75,7 +86,7 @@ class Lowering:
             raise Unsupported("its result is empty")
         operands = [self._value(name) for name in node.proto.input]
         results = entry(
-            Call(node, node.operator, operands, shape, self._shapes, self.emitter, self._evaluator)
+            Call(node, node.operator, operands, shape, self._shapes, self.collector, self._evaluator)
         )
         return results if isinstance(results, list) else [results]
 
@@ -85,25 +96,32 @@ class Lowering:
         if name not in self._values and self._shapes.is_bytes(name):
             shape, dtype = self._shapes.shape(name), self._shapes.dtype(name)
             if shape and dtype and 0 not in shape:
-                self._values[name] = OnHost.whole(name, shape, dtype)
+                self._values[name] = OnHost(shape, dtype, name)
         return self._values.get(name)
 
     def _offer(self, name: str, result: Result) -> None:
         """Makes a result known to the nodes that read it, on the device and on the host."""
-        raw = result.raw(self.emitter) if isinstance(result, Sums) else result
-        if isinstance(raw, RawSums):
-            self.emitter.publish(name, raw.tensor, raw.layout, raw.finish)
-        elif isinstance(result, OnDevice):
-            self.emitter.publish(name, result.tensor, result.layout)
-        if not isinstance(result, RawSums):
+        if isinstance(result, Unrounded) and not (result.name or isinstance(result, Function)):
+            result = replace(result, name=name)
+        if for_host := self._for_host(name, result):
+            self.collector.publish(name, for_host)
+        if not isinstance(result, Unfinished):
             self._values[name] = result
+
+    def _for_host(self, name: str, result: Result) -> OnDevice | Unfinished | None:
+        """What the host fetches if it needs a result. With None it runs the node itself."""
+        if isinstance(result, Sums):
+            return result.raw(self.collector)
+        if isinstance(result, Function) and name in self._graph.outputs:
+            return _few_floats(result) if self._graph.writers[name].operator == "DequantizeLinear" else None
+        return result if isinstance(result, OnDevice | Unfinished) else None
 
     def _refuse(self, node: Node, reason: str) -> None:
         """If a QuantizeLinear fails, the nodes that were waiting to be rounded stay on the host with it."""
         if node.operator != "QuantizeLinear":
             self._reasons[node] = self._reason_for_floats(node) or reason
         elif node.input(0) in self._values:
-            self._reasons |= dict.fromkeys(self._nodes_behind(node, set()), reason)
+            self._reasons |= dict.fromkeys(waiting_for(self._graph, self._values, node), reason)
 
     def _reason_for_floats(self, node: Node) -> str | None:
         """An input that is quantised, but not in a way that the device takes, is the real reason."""
@@ -113,26 +131,11 @@ class Lowering:
                 return self._reasons[writer]
         return None
 
-    def _record(self, node: Node, operations: list[Operation]) -> None:
-        """Makes steps of the operations that a node has added."""
-        by_output: dict[Tensor, list[Operation]] = defaultdict(list)
-        for operation in operations:
-            by_output[operation.output.base].append(operation)
-        read = {tensor.base for operation in operations for tensor in operation.inputs}
-        nodes = self._nodes_behind(node, read) if operations else []
-        for tensor, writers in by_output.items():
-            self.emitter.writers[tensor] = Compute(writers, nodes)
 
-    def _nodes_behind(self, node: Node, read: set[Tensor]) -> list[Node]:
-        """A node, after those that lead to it from bytes. Tables that it does not `read` count as leading."""
-
-        def writer_of(name: str) -> Node | None:
-            value = self._values.get(name)
-            is_skipped_table = (
-                bool(read) and isinstance(value, OnDevice) and value.origin and value.tensor not in read
-            )
-            if name in node.outputs or isinstance(value, Unrounded) or is_skipped_table:
-                return self._graph.writers[name]
-            return None
-
-        return [each for each in ancestors(node.outputs, writer_of) if each.operator != "DequantizeLinear"]
+def _few_floats(function: Function) -> Unfinished | None:
+    """A classifier's scores then need no stage on the host."""
+    root = function.root
+    if not isinstance(root, OnDevice) or root.layout.inner > 1 or math.prod(root.shape) > FEW_FLOATS:
+        return None
+    assert function.quantizer
+    return Unfinished(root.tensor, root.layout, function.quantizer.dequantize)

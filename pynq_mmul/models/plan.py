@@ -1,18 +1,17 @@
 """A model, ready to run on inputs of certain shapes."""
 
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from ..support.progress import Progress
+from .actions import Key
 from .constants import Constants
 from .onnx_graph import Node, OnnxGraph
 from .shapes import Shapes
 from .stages import DeviceStage, HostStage
-from .steps import Key
 
 
 class Plan:
@@ -36,14 +35,16 @@ class Plan:
         later = stages[stages.index(self.device_stages[0]) + 1 :] if self.device_stages else []
         self.read_after_first_start = {*graph.outputs, *(name for stage in later for name in stage.inputs)}
         self._given = dict(given)  # values that are the same in every run
+        self._constant_outputs = [name for name in graph.outputs if name in given]
         last_reader = {name: stage for stage in stages for name in stage.inputs if name not in graph.outputs}
         self._last_read_by = {
             stage: [name for name in stage.inputs if last_reader.get(name) is stage] for stage in stages
         }
 
     def first_values(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
-        values: dict[Any, Any] = self._given | dict(feeds)
-        for name in self._given.keys() & self.graph.outputs:
+        values: dict[Any, Any] = self._given.copy()
+        values.update(feeds)
+        for name in self._constant_outputs:
             values[name] = values[name].copy()  # the caller may change it
         return values
 
@@ -54,17 +55,22 @@ class Plan:
 
     def run(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
         """Values that include the model's outputs."""
+        if len(self.device_stages) <= 1:  # such a stage shows its own, finer progress
+            return self._run_stages(feeds, None)
+        with Progress("model", len(self.stages), "stage") as progress:
+            return self._run_stages(feeds, progress)
+
+    def _run_stages(self, feeds: Mapping[str, Any], progress: Progress | None) -> dict[Any, Any]:
         values, nodes_seconds = self.first_values(feeds), 0.0
-        # A single stage on the device shows its own, finer progress.
-        task = Progress("model", len(self.stages), "stage") if len(self.device_stages) > 1 else nullcontext()
-        with task as progress:
-            for stage in self.stages:
-                started = time.perf_counter()
+        for stage in self.stages:
+            if isinstance(stage, HostStage):
+                started = perf_counter()
                 values |= stage.run(values)
-                if isinstance(stage, HostStage):
-                    nodes_seconds += time.perf_counter() - started
-                self.forget_inputs(stage, values)
-                if progress:
-                    progress.advance()
+                nodes_seconds += perf_counter() - started
+            else:
+                values |= stage.run(values)
+            self.forget_inputs(stage, values)
+            if progress:
+                progress.advance()
         self.nodes_seconds = nodes_seconds
         return values

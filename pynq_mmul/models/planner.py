@@ -11,31 +11,29 @@ import onnx
 from ..devices.backend import Backend
 from ..graph.layers import Convolution, Layer
 from ..graph.tensor import Shape
+from .actions import Key
 from .constants import Constants
 from .corrections import corrected
 from .lowering import Lowering
-from .onnx_graph import Node, OnnxGraph, declare, to_array
+from .multiplications import PRODUCTS, count_macs
+from .onnx_graph import Node, OnnxGraph, bodies, declare, to_array
 from .operators.evaluator import Evaluator
 from .plan import Plan
 from .runtime import Optimization, Session
 from .shapes import Shapes
+from .shortcuts import Shortcuts
 from .split import DeviceGroup, Group, HostGroup, not_worth_a_start, split
 from .stages import DeviceStage, HostStage
-from .steps import Key
 
-LIGHT_OPERATORS = {
-    "QuantizeLinear",
-    "DequantizeLinear",
-    "Transpose",
-    "Reshape",
-}  # quicker than waking threads
-MIN_THREADED_ELEMENTS = 1 << 15
+# For less work than this in any node, threads cost more instructions than they are worth.
+MIN_THREADED_MACS = 1 << 22
+MIN_THREADED_ELEMENTS = 1 << 21
 WEIGHTS_IN_KEY = 64
 NOT_WORTH_A_START = "it costs less on the host than another start of the device"
 
 
 class Planner:
-    """Its plans share their constants, their sessions and the device's copies of their weights."""
+    """Makes the plans of one graph. They share constants, sessions and the device's copies of weights."""
 
     def __init__(self, graph: OnnxGraph, backend: Backend) -> None:
         self.graph, self._backend = graph, backend
@@ -49,16 +47,16 @@ class Planner:
         constants = Constants(graph, shapes, self._known_constants)
         lowering, groups = self._lower_and_split(shapes, constants)
 
-        emitter = lowering.emitter
-        sizes = constants.measured | emitter.sizes
-        declarations = emitter.declarations | {name: declare(name, np.dtype(np.int64), 1) for name in sizes}
+        collector = lowering.collector
+        sizes = constants.measured | collector.sizes
+        declarations = collector.declarations | {name: declare(name, np.dtype(np.int64), 1) for name in sizes}
         stages = [
             DeviceStage(group, self._backend, self._shared_layer)
             if isinstance(group, DeviceGroup)
-            else HostStage(group.nodes, self._session(group, shapes, declarations))
+            else HostStage(group.nodes, self._session(group, shapes, constants, declarations))
             for group in groups
         ]
-        known: dict[Key, np.ndarray] = {**sizes, **emitter.builder.constants}  # type: ignore[dict-item]
+        known: dict[Key, np.ndarray] = {**sizes, **collector.builder.constants}  # type: ignore[dict-item]
         known |= {name: to_array(graph.stored[name], name) for name in graph.outputs if name in graph.stored}
         read = {*graph.outputs, *(name for stage in stages for name in stage.inputs)}
         given = {name: value for name, value in known.items() if name in read}
@@ -77,24 +75,24 @@ class Planner:
         while True:
             why_unsupported = self._backend.why_unsupported
             lowering = Lowering(self.graph, shapes, constants, self._evaluator, why_unsupported, kept_on_host)
-            groups = split(self.graph.outputs, lowering.emitter.writers, constants.__contains__)
+            groups = split(self.graph.outputs, lowering.collector.writers, constants.__contains__)
             nodes = not_worth_a_start(groups)
             if all(node in kept_on_host for node in nodes):
                 return lowering, groups
             kept_on_host |= dict.fromkeys(nodes, NOT_WORTH_A_START)
 
     def _session(
-        self, group: HostGroup, shapes: Shapes, declarations: Mapping[str, onnx.ValueInfoProto]
+        self,
+        group: HostGroup,
+        shapes: Shapes,
+        constants: Constants,
+        declarations: Mapping[str, onnx.ValueInfoProto],
     ) -> Session:
-        nodes = [proto for node in group.nodes for proto in corrected(self.graph, shapes, node.proto)]
+        cheaper = Shortcuts(self.graph, shapes, constants, group.nodes).nodes_for(group.outputs)
+        nodes = [proto for node in cheaper for proto in corrected(self.graph, shapes, node.proto)]
         names = [name for name in group.inputs if isinstance(name, str) and not self.graph.is_stored(name)]
         inputs = [declarations.get(name) or shapes.declaration(name) for name in names]
-        is_heavy = any(
-            shapes.most_elements(name) >= MIN_THREADED_ELEMENTS
-            for node in group.nodes
-            if node.operator not in LIGHT_OPERATORS
-            for name in (*node.inputs, *node.outputs)
-        )
+        is_heavy = any(_is_heavy(node, shapes) for node in group.nodes)
         key = is_heavy, *group.outputs, onnx.GraphProto(node=nodes, input=inputs).SerializeToString()
         if (session := self._sessions.get(key)) is None:
             session = self.graph.session(nodes, inputs, group.outputs, Optimization.ALL, threaded=is_heavy)
@@ -110,6 +108,14 @@ class Planner:
             same_zero_points = np.array_equal(earlier.weight_zero_point, layer.weight_zero_point)
             return earlier if same_zero_points and np.array_equal(earlier.weights, layer.weights) else layer
         return earlier
+
+
+def _is_heavy(node: Node, shapes: Shapes) -> bool:
+    if node.operator in PRODUCTS:
+        macs = count_macs(node, shapes)
+        return macs is None or macs >= MIN_THREADED_MACS
+    has_bodies = any(bodies(node.proto))
+    return has_bodies or any(shapes.most_elements(name) >= MIN_THREADED_ELEMENTS for name in node.outputs)
 
 
 def _fingerprint(value: object) -> object:

@@ -38,6 +38,8 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
             "this is a QONNX model, whose quantisers are not standard ONNX; export it from Brevitas with "
             "`export_onnx_qcdq`, or convert it with `qonnx-convert`"
         )
+    if any(isinstance(name, bytes) for node in model.graph.node for name in _names_in(node)):
+        raise ValueError("the model is damaged: a name is not text")  # protobuf gives such a one as bytes
     _load_external_data(model, folder)
     return model
 
@@ -54,6 +56,10 @@ def _parse(content: bytes) -> onnx.ModelProto:
         return onnx.ModelProto.FromString(content)
     except DecodeError:
         raise ValueError("this is not an ONNX model, or it is damaged or cut short") from None
+
+
+def _names_in(node: onnx.NodeProto) -> list[str | bytes]:
+    return [node.name, node.op_type, node.domain, *node.input, *node.output]
 
 
 def _load_external_data(model: onnx.ModelProto, folder: Path | None) -> None:

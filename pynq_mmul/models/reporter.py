@@ -87,7 +87,7 @@ def _layers(plan: Plan) -> dict[Node, _Layer]:
             head, *parts = [node for node in task.nodes if not _is_hidden(plan, node)] or task.nodes[-1:]
             layers[head].parts += parts
             layers[head].cycles += cycles
-            layers[head].macs += task.operation.macs
+            layers[head].macs += task.macs
     return layers
 
 

@@ -4,8 +4,7 @@ import ctypes
 import os
 import re
 import weakref
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
@@ -29,6 +28,8 @@ SETTINGS = {
 }
 # These change values too: the first pools over a padding of zeros as if it were not there.
 INEXACT_OPTIMIZERS = ["Pad_Fusion", "ClipQuantRewrite", "ReluQuantRewrite"]
+# This would merge transposes that each move one axis, and are vectorised, into one that is ten times slower.
+SLOW_OPTIMIZERS = ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"]
 # The status code, and the place and signature of the C++ function that failed.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? "
@@ -64,8 +65,10 @@ class Session:
         """Takes its inputs from `values`, which may hold others too."""
         loaded = self._native or self._load()
         feeds = {name: values[name] for name in self.inputs if name in values}
-        with _one_line("the model cannot run on these inputs"):
+        try:
             return dict(zip(self.outputs, loaded.run(self.outputs, feeds), strict=True))
+        except ERRORS as error:
+            raise ValueError(f"the model cannot run on these inputs: {_one_line(error)}") from None
 
     def abandon_threads(self) -> None:
         """For a forked child, which has none of the threads. The next run loads the model again.
@@ -79,7 +82,7 @@ class Session:
     def _load(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = FATAL_ONLY
-        options.enable_cpu_mem_arena = False
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         for key, value in SETTINGS.items():
             options.add_session_config_entry(key, value)
         options.graph_optimization_level = self._optimization.value
@@ -87,23 +90,21 @@ class Session:
             _with_threads.add(self)
         else:
             options.intra_op_num_threads = 1
-        with _one_line("onnxruntime cannot load the model"):
+        try:
             self._native = onnxruntime.InferenceSession(
                 self._serialized,
                 options,
                 ["CPUExecutionProvider"],
-                disabled_optimizers=INEXACT_OPTIMIZERS,
+                disabled_optimizers=INEXACT_OPTIMIZERS + SLOW_OPTIMIZERS,
                 enable_fallback=False,
             )
+        except ERRORS as error:
+            raise ValueError(f"onnxruntime cannot load the model: {_one_line(error)}") from None
         return self._native
 
 
-@contextmanager
-def _one_line(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except ERRORS as error:
-        raise ValueError(f"{problem}: {_NOISE.sub('', ' '.join(str(error).split()))}") from None
+def _one_line(error: Exception) -> str:
+    return _NOISE.sub("", " ".join(str(error).split()))
 
 
 def _abandon_all_threads() -> None:

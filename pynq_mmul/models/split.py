@@ -1,4 +1,4 @@
-"""The fourth pass: splits the steps that the outputs need into groups, which host and device run in turn."""
+"""The fourth pass: splits the actions that the outputs need into groups for the host and for the device."""
 
 import math
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..graph.tensor import Tensor
+from .actions import Action, Compute, Key, Receive, Send
 from .onnx_graph import Node, ancestors
-from .steps import Compute, Key, Receive, Send, Step
 
 # Rough costs on a Kria's processor, in instructions.
 START_COST = 400_000  # with the host's stage that follows
@@ -18,6 +18,8 @@ COST_OF_ELEMENT = 3  # to dequantise, compute and quantise it
 
 @dataclass
 class HostGroup:
+    """What the host runs between two starts."""
+
     nodes: list[Node]
     outputs: list[str] = field(default_factory=list)  # that later groups read, or the user
 
@@ -42,11 +44,11 @@ class DeviceGroup:
     @property
     def saving(self) -> float:
         """What the host would need to do the work itself, less what it needs to have the device do it."""
-        operations = [operation for step in self.computes for operation in step.operations]
+        operations = [operation for action in self.computes for operation in action.operations]
         work = sum(
             COST_OF_MAC * each.macs + COST_OF_ELEMENT * math.prod(each.output.shape) for each in operations
         )
-        moved = [*_read_by(self.computes), *(step.tensor for step in self.receives), *self.kept]
+        moved = [*_read_by(self.computes), *(action.tensor for action in self.receives), *self.kept]
         size = sum(math.prod(each.shape) * each.dtype.itemsize for each in moved if isinstance(each, Tensor))
         return work - START_COST - COST_OF_BYTE_MOVED * size
 
@@ -55,7 +57,7 @@ Group = HostGroup | DeviceGroup
 
 
 def split(
-    outputs: Sequence[str], writers: Mapping[Key, Step], is_constant: Callable[[str], bool]
+    outputs: Sequence[str], writers: Mapping[Key, Action], is_constant: Callable[[str], bool]
 ) -> list[Group]:
     """Operations run as early as they can, which takes the fewest starts, and the host's nodes as late."""
     groups: list[Group] = []
@@ -70,9 +72,9 @@ def split(
                 computed.update(node.outputs)
 
     for group in _device_groups(ancestors(outputs, writers.get)):
-        add_host_group(step.name for step in group.sends)
+        add_host_group(action.name for action in group.sends)
         groups.append(group)
-        computed.update(step.name for step in group.receives)
+        computed.update(action.name for action in group.receives)
     add_host_group(outputs)
     return _with_outputs(groups, outputs)
 
@@ -86,24 +88,24 @@ def not_worth_a_start(groups: Sequence[Group]) -> list[Node]:
     losing = [group for group in starts if group.saving < 0]
     if len(losing) == len(starts):
         return []
-    return [node for group in losing for step in group.computes for node in step.nodes]
+    return [node for group in losing for action in group.computes for node in action.nodes]
 
 
-def _device_groups(steps: Sequence[Step]) -> list[DeviceGroup]:
+def _device_groups(actions: Sequence[Action]) -> list[DeviceGroup]:
     earliest: dict[Key, int] = defaultdict(int)  # the first group that can read each tensor
     groups: dict[int, DeviceGroup] = defaultdict(DeviceGroup)
-    sends = {step.tensor: step for step in steps if isinstance(step, Send)}
-    for step in steps:
-        index = max((earliest[name] for name in step.inputs), default=0)
-        if isinstance(step, Compute):
+    sends = {action.tensor: action for action in actions if isinstance(action, Send)}
+    for action in actions:
+        index = max((earliest[name] for name in action.inputs), default=0)
+        if isinstance(action, Compute):
             group = groups[index]
-            group.computes.append(step)
+            group.computes.append(action)
             # A send is only a view, so each group that reads it has its own.
-            group.sends += [sends[x] for x in step.inputs if x in sends and sends[x] not in group.sends]
-        elif isinstance(step, Receive):
-            groups[index].receives.append(step)
+            group.sends += [sends[x] for x in action.inputs if x in sends and sends[x] not in group.sends]
+        elif isinstance(action, Receive):
+            groups[index].receives.append(action)
             index += 1
-        earliest.update(dict.fromkeys(step.outputs, index))
+        earliest.update(dict.fromkeys(action.outputs, index))
     return [groups[index] for index in sorted(groups)]
 
 
@@ -113,7 +115,7 @@ def _with_outputs(groups: list[Group], outputs: Sequence[str]) -> list[Group]:
     useful: list[Group] = []
     for group in reversed(groups):
         if isinstance(group, DeviceGroup):
-            group.kept = [x for step in group.computes for x in step.outputs if x in needed]
+            group.kept = [x for action in group.computes for x in action.outputs if x in needed]
         else:
             group.outputs = [name for node in group.nodes for name in node.outputs if name in needed]
             if not group.outputs:
@@ -124,7 +126,7 @@ def _with_outputs(groups: list[Group], outputs: Sequence[str]) -> list[Group]:
     return useful[::-1]
 
 
-def _read_by(steps: Sequence[Step]) -> list[Key]:
-    """What these steps need from others."""
-    written = {name for step in steps for name in step.outputs}
-    return list(dict.fromkeys(name for step in steps for name in step.inputs if name not in written))
+def _read_by(actions: Sequence[Action]) -> list[Key]:
+    """What these actions need from others."""
+    written = {name for action in actions for name in action.outputs}
+    return list(dict.fromkeys(name for action in actions for name in action.inputs if name not in written))

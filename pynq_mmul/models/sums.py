@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import TensorProto
 
-from ..graph.builder import Piece, Unsupported
+from ..graph.builder import Region, Unsupported
 from ..graph.epilogue import INT32, MAX_SCALE, Epilogue
 from ..graph.layers import Convolution, Elementwise
 from ..graph.tensor import Shape
-from .emitter import Emitter, HostOperation, RawSums
+from .collector import Collector, Unfinished
 from .layout import Layout
 from .values import Bytes, OnDevice, Quantizer, Unrounded
 
 NEGLIGIBLE = 1 / 16  # of a step of the result: what rounding a bias, or dropping a channel's sums, may cost
+FINE_ENOUGH = 1 / 128  # of a step: a bias that is rounded by less is left as it is
 MAX_BIAS = 2**31 - 1
 LARGEST_TERM = 255 * 255
-GAINS = np.arange(1, 128)  # the weights that can make the units of an elementwise sum finer
+GAINS = np.arange(1, 128)[:, None]  # the factors by which int8 weights can grow
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Sums(Unrounded):
     So a bias, a BatchNormalization or any arithmetic with a constant for each channel only changes those two.
     """
 
-    pieces: Sequence[Piece]
+    regions: Sequence[Region]
     device_shape: Shape
     layout: Layout
     scale: np.ndarray  # float32
@@ -35,9 +35,9 @@ class Sums(Unrounded):
     slope: np.ndarray | None = None  # multiplies the values below zero, as in LeakyRelu
 
     @classmethod
-    def of(cls, piece: Piece, layout: Layout, scale: np.ndarray | np.floating) -> "Sums":
-        shape = piece.layer.output_shape(piece.input.shape)
-        return cls([piece], shape, layout, np.full(shape[-1], scale, np.float32), np.zeros(shape[-1]))
+    def of(cls, region: Region, layout: Layout, scale: np.ndarray | np.floating) -> "Sums":
+        shape = region.layer.output_shape(region.input.shape)
+        return cls([region], shape, layout, np.full(shape[-1], scale, np.float32), np.zeros(shape[-1]))
 
     def plus(self, addends: np.ndarray) -> "Sums":
         return replace(self, offset=self.offset + addends)
@@ -51,29 +51,29 @@ class Sums(Unrounded):
     def transposed(self, order: Sequence[int]) -> "Sums":
         return replace(self, layout=self.layout.transposed(order))
 
-    def rounded(self, emitter: Emitter, quantizer: Quantizer) -> Bytes:
+    def _round(self, collector: Collector, quantizer: Quantizer) -> Bytes:
         if not (np.isfinite(self.scale).all() and np.isfinite(self.offset).all()):
             raise Unsupported("its scale or bias is not finite")
-        sums = self._with_finer_units()._without_dead_channels(quantizer)
-        tensor = emitter.builder.assemble(sums.pieces, self.device_shape, sums._epilogue(quantizer))
+        sums = self._with_finer_units(quantizer)._without_dead_channels(quantizer)
+        tensor = collector.builder.assemble(sums.regions, self.device_shape, sums._epilogue(quantizer))
         return OnDevice.laid_out(tensor, self.layout)
 
-    def raw(self, emitter: Emitter) -> RawSums | None:
-        """The sums in int32, for the host to make floats of. Only those of a product are worth fetching."""
-        if self.slope is not None or not isinstance(self.pieces[0].layer, Convolution):
-            return None
-        return RawSums(
-            emitter.builder.assemble(self.pieces, self.device_shape), self.layout, self.to_floats()
-        )
+    def raw(self, collector: Collector) -> Unfinished | None:
+        """The sums in int32, for the host to make floats of. Only those of a product are worth fetching.
 
-    def to_floats(self) -> list[HostOperation]:
-        operations = [
-            HostOperation("Cast", attributes={"to": TensorProto.FLOAT}),
-            HostOperation("Mul", [self.scale]),
-        ]
-        if self.offset.any():
-            operations.append(HostOperation("Add", [self.offset.astype(np.float32)]))
-        return operations
+        Mostly a quantiser follows, and then nothing reads this operation, and the split drops it.
+        """
+        if self.slope is not None or not isinstance(self.regions[0].layer, Convolution):
+            return None
+        with collector.builder.naming(self.name):
+            tensor = collector.builder.assemble(self.regions, self.device_shape)
+        return Unfinished(tensor, self.layout, self.to_floats)
+
+    def to_floats(self, sums: np.ndarray) -> np.ndarray:
+        floats = sums.astype(np.float32)
+        floats *= self.scale
+        floats += self.offset.astype(np.float32)
+        return floats
 
     def _epilogue(self, quantizer: Quantizer) -> Epilogue:
         scale, negative_scale = self.scale / quantizer.scale, None
@@ -94,26 +94,32 @@ class Sums(Unrounded):
             dtype=quantizer.dtype,
         )
 
-    def _with_finer_units(self) -> "Sums":
-        """Where the sum is the byte itself, a whole bias would be up to half a step out.
+    def _with_finer_units(self, quantizer: Quantizer) -> "Sums":
+        """A bias is a whole number of the sums' units, which are coarse where the weights are small.
 
-        So each channel gets the weight with which its bias comes nearest to a whole number.
+        So each channel's weights get the factor with which its bias comes nearest to a whole number.
         """
-        piece = self.pieces[0]
-        if not isinstance(piece.layer, Elementwise):
+        layer = self.regions[0].layer
+        bias = self.offset / np.where(self.scale, self.scale, np.inf)
+        if isinstance(layer, Elementwise):
+            layer = _as_convolution(layer)
+        elif (np.abs((bias - np.rint(bias)) * self.scale) <= FINE_ENOUGH * quantizer.scale).all():
             return self
-        biases = np.outer(GAINS, self.offset / np.where(self.scale, self.scale, np.inf))
-        gains = GAINS[(np.abs(biases - np.rint(biases)) / GAINS[:, None]).argmin(0)]
-        layer = Convolution(
-            input_dtype=piece.layer.input_dtype,
-            channels=piece.layer.channels,
-            weights=gains.astype(np.int8).reshape(1, 1, 1, -1),
-            weight_zero_point=np.zeros(len(gains), np.int8),
-            epilogue=piece.layer.epilogue,
+        if len(self.regions) > 1 or not isinstance(layer, Convolution):
+            return self
+
+        weights = layer.weights.astype(np.int16) - layer.weight_zero_point
+        largest = np.abs(weights).max((0, 1, 2))
+        if largest.max() > GAINS.max():
+            return self
+        biases = GAINS * bias
+        errors = np.where(GAINS * largest <= GAINS.max(), np.abs(biases - np.rint(biases)) / GAINS, np.inf)
+        gains = GAINS.ravel()[errors.argmin(0)]
+        layer = replace(
+            layer, weights=(weights * gains).astype(np.int8), weight_zero_point=np.zeros(len(gains), np.int8)
         )
-        return replace(
-            self, pieces=[replace(piece, layer=layer)], scale=(self.scale / gains).astype(np.float32)
-        )
+        regions = [replace(self.regions[0], layer=layer)]
+        return replace(self, regions=regions, scale=(self.scale / gains).astype(np.float32))
 
     def _without_dead_channels(self, quantizer: Quantizer) -> "Sums":
         """Training can leave a channel so small a scale that its bias passes int32, and is all it gives.
@@ -123,13 +129,23 @@ class Sums(Unrounded):
         dead = np.abs(self.offset) >= MAX_BIAS * np.abs(self.scale.astype(np.float64))
         if not dead.any():
             return self
-        pieces = []
-        for piece in self.pieces:
-            layer = piece.layer
+        regions = []
+        for region in self.regions:
+            layer = region.layer
             influence = LARGEST_TERM * layer.macs_per_sum * np.abs(self.scale[dead]).max()
             if not isinstance(layer, Convolution) or influence > NEGLIGIBLE * quantizer.scale:
                 raise Unsupported("its bias does not fit int32")
             weights = np.where(dead, layer.weight_zero_point, layer.weights)
-            pieces.append(replace(piece, layer=replace(layer, weights=weights)))
+            regions.append(replace(region, layer=replace(layer, weights=weights)))
         suitable = np.maximum(np.abs(self.offset), quantizer.scale) / 2**20
-        return replace(self, pieces=pieces, scale=np.where(dead, suitable, self.scale).astype(np.float32))
+        return replace(self, regions=regions, scale=np.where(dead, suitable, self.scale).astype(np.float32))
+
+
+def _as_convolution(layer: Elementwise) -> Convolution:
+    return Convolution(
+        input_dtype=layer.input_dtype,
+        channels=layer.channels,
+        weights=np.ones((1, 1, 1, layer.channels), np.int8),
+        weight_zero_point=np.zeros(layer.channels, np.int8),
+        epilogue=layer.epilogue,
+    )

@@ -18,7 +18,7 @@ from .constants import Constants, QuantizedArray
 from .layout import Layout, channels_last
 
 if TYPE_CHECKING:
-    from .emitter import Emitter
+    from .collector import Collector
 
 EVERY_BYTE = np.arange(256, dtype=np.uint8)
 MAX_COLOURS = 4
@@ -38,10 +38,17 @@ class Quantizer:
             steps = np.rint(floats / self.scale) + self.zero_point
         return np.nan_to_num(steps, nan=limits.min).clip(limits.min, limits.max).astype(self.dtype)
 
+    def dequantize(self, integers: np.ndarray) -> np.ndarray:
+        floats = integers.astype(np.float32)
+        if self.zero_point:
+            floats -= self.zero_point
+        floats *= self.scale
+        return floats
+
     @property
     def levels(self) -> np.ndarray:
         """The float for each byte."""
-        return (EVERY_BYTE.view(self.dtype).astype(np.float32) - self.zero_point) * self.scale
+        return self.dequantize(EVERY_BYTE.view(self.dtype))
 
 
 @dataclass(frozen=True)
@@ -95,12 +102,7 @@ class OnHost(Bytes):
     """A tensor of the host, seen through some NumPy views that cost nothing until it is sent."""
 
     name: str
-    source_shape: Shape  # before the views
     views: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()
-
-    @classmethod
-    def whole(cls, name: str, shape: Shape, dtype: np.dtype) -> "OnHost":
-        return cls(shape, dtype, name, shape)
 
     @property
     def channel_axis(self) -> int:
@@ -109,7 +111,7 @@ class OnHost(Bytes):
         return len(self.shape) - 1
 
     def viewed(self, view: Callable[[np.ndarray], np.ndarray], shape: Shape) -> "OnHost":
-        return OnHost(shape, self.dtype, self.name, self.source_shape, (*self.views, view))
+        return OnHost(shape, self.dtype, self.name, (*self.views, view))
 
     def reshaped(self, shape: Shape) -> "OnHost":
         return self.viewed(lambda array: array.reshape(shape), shape)
@@ -162,14 +164,22 @@ class Padding:
     fill: int
 
 
+@dataclass(frozen=True, eq=False)
 class Unrounded(ABC):
     """A float32 tensor whose rounded form the device can compute."""
 
-    @abstractmethod
-    def rounded(self, emitter: "Emitter", quantizer: Quantizer) -> Bytes:
-        """Adds the operations that give the tensor's bytes."""
+    # The tensor of the node that began the recipe. Its operations go by that name, and are reported with it.
+    name: str = field(default="", kw_only=True)
 
-    def as_function(self, emitter: "Emitter") -> "Function | None":
+    def rounded(self, collector: "Collector", quantizer: Quantizer) -> Bytes:
+        """Adds the operations that give the tensor's bytes."""
+        with collector.builder.naming(self.name or collector.builder.name):
+            return self._round(collector, quantizer)
+
+    @abstractmethod
+    def _round(self, collector: "Collector", quantizer: Quantizer) -> Bytes: ...
+
+    def as_function(self, collector: "Collector") -> "Function | None":
         """The tensor as a function of some bytes, if it takes no more than 256 values."""
         return None
 
@@ -192,10 +202,10 @@ class Function(Unrounded):
     values: np.ndarray
     quantizer: Quantizer | None = None  # the last on the way here
 
-    def rounded(self, emitter: "Emitter", quantizer: Quantizer) -> Bytes:
-        return look_up(emitter, self.root, quantizer.quantize(self.values))
+    def _round(self, collector: "Collector", quantizer: Quantizer) -> Bytes:
+        return look_up(collector, self.root, quantizer.quantize(self.values))
 
-    def as_function(self, emitter: "Emitter") -> "Function":
+    def as_function(self, collector: "Collector") -> "Function":
         return self
 
     def moved(self, move: Callable[[Bytes], Bytes]) -> "Function":
@@ -224,8 +234,8 @@ class Moved(Unrounded):
     source: Unrounded
     move: Callable[[Bytes, Quantizer], Bytes]
 
-    def rounded(self, emitter: "Emitter", quantizer: Quantizer) -> Bytes:
-        return self.move(self.source.rounded(emitter, quantizer), quantizer)
+    def _round(self, collector: "Collector", quantizer: Quantizer) -> Bytes:
+        return self.move(self.source.rounded(collector, quantizer), quantizer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,38 +245,38 @@ class Joined(Unrounded):
     parts: Sequence[Unrounded]
     axis: int
 
-    def rounded(self, emitter: "Emitter", quantizer: Quantizer) -> Bytes:
-        return join(emitter, [part.rounded(emitter, quantizer) for part in self.parts], self.axis)
+    def _round(self, collector: "Collector", quantizer: Quantizer) -> Bytes:
+        return join(collector, [part.rounded(collector, quantizer) for part in self.parts], self.axis)
 
-    def as_function(self, emitter: "Emitter") -> Function | None:
-        first = self.parts[0].as_function(emitter)
+    def as_function(self, collector: "Collector") -> Function | None:
+        first = self.parts[0].as_function(collector)
         if first is None or first.quantizer is None:
             return None
         for part in self.parts:
-            function = part.as_function(emitter)
+            function = part.as_function(collector)
             if function is None or not replace(function, quantizer=first.quantizer).is_quantized:
                 return None
-        return Function(self.rounded(emitter, first.quantizer), first.quantizer.levels, first.quantizer)
+        return Function(self.rounded(collector, first.quantizer), first.quantizer.levels, first.quantizer)
 
 
-def look_up(emitter: "Emitter", x: Bytes, table: np.ndarray) -> Bytes:
+def look_up(collector: "Collector", x: Bytes, table: np.ndarray) -> Bytes:
     if table.dtype == x.dtype and np.array_equal(table.view(np.uint8), EVERY_BYTE):
         return x
-    placed = emitter.place(x)
-    result = OnDevice.laid_out(emitter.builder.look_up(placed.tensor, table), placed.layout)
+    placed = collector.place(x)
+    result = OnDevice.laid_out(collector.builder.look_up(placed.tensor, table), placed.layout)
     return replace(result, origin=Function(x, table))
 
 
-def join(emitter: "Emitter", parts: Sequence[Bytes], axis: int) -> OnDevice:
+def join(collector: "Collector", parts: Sequence[Bytes], axis: int) -> OnDevice:
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
     channel_axis = common_channel_axis(parts)
     device_axis = len(channels_last(tuple(shape), channel_axis)) - 1
     if axis != channel_axis:
         device_axis = axis if axis < channel_axis else axis - 1
-    tensors = [emitter.fetch(part, channel_axis) for part in parts]
+    tensors = [collector.to_device(part, channel_axis) for part in parts]
     return OnDevice.with_channels_at(
-        channel_axis, tuple(shape), concatenate(emitter.builder, tensors, device_axis)
+        channel_axis, tuple(shape), concatenate(collector.builder, tensors, device_axis)
     )
 
 
@@ -282,11 +292,11 @@ def common_channel_axis(operands: Sequence[Bytes]) -> int:
 Value = Constant | Bytes | Unrounded
 
 
-def require_quantized(emitter: "Emitter", value: object) -> tuple[Bytes, Quantizer]:
+def require_quantized(collector: "Collector", value: object) -> tuple[Bytes, Quantizer]:
     """The bytes behind a float operand, for an operator that sums or multiplies them."""
-    function = value.as_function(emitter) if isinstance(value, Unrounded) else None
+    function = value.as_function(collector) if isinstance(value, Unrounded) else None
     if function is None or function.quantizer is None or not function.is_quantized:
         raise Unsupported(
             "its input is a constant" if isinstance(value, Constant) else "an input is not quantised"
         )
-    return function.rounded(emitter, function.quantizer), function.quantizer
+    return function.rounded(collector, function.quantizer), function.quantizer

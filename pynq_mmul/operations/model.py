@@ -58,20 +58,20 @@ class Model:
             for value in graph.model.graph.input
             if value.name in graph.stored
         }
-        self._fed_defaults: set[str] = set()
         self._fed_weights: dict[str, Any] = dict.fromkeys(weights_among_inputs(graph))
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """The outputs with these names, or all of them, as from `onnxruntime.InferenceSession.run`."""
         if isinstance(output_names, str):
             raise TypeError(f"give the outputs as a list of names, such as [{output_names!r}], or None")
-        wanted = list(output_names or self.outputs)
+        wanted = list(output_names or ())
         for name in wanted:
             if name not in self.outputs:
                 raise ValueError(f"the model has no output {name!r}; it gives {listed(self.outputs)}")
         feeds = check_inputs(self.inputs, self._defaults, input_feed)
-        values, self._host_seconds = self._operate(lambda: self._choose_plan(feeds).run(feeds))
-        return [values[name] for name in wanted]
+        values = self._device._operate(self._run_plan, feeds)
+        self._host_seconds = self._device._last_host_seconds
+        return [values[name] for name in wanted or self.outputs]
 
     def stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
         """Yields what `run(None, feed)` gives for each feed, in order, and keeps the device busy meanwhile.
@@ -99,11 +99,8 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model from {listed(self.inputs)} to {listed(self.outputs)} on {self._backend.description}>"
 
-    def _operate(self, work: Callable[[], Result]) -> tuple[Result, float]:
-        """The result of some work on the device, and the host's seconds in it."""
-        result = self._device._operate(work)
-        run = self._device.last_run
-        return result, run.host_seconds if run else 0.0
+    def _run_plan(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
+        return self._choose_plan(feeds).run(feeds)
 
     def _stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
         host_seconds = 0.0
@@ -111,8 +108,8 @@ class Model:
         def operate(work: Callable[[], Result]) -> Result:
             nonlocal host_seconds
             with Progress("model", self._plan.device_macs, "MAC"):
-                result, seconds = self._operate(work)
-            host_seconds += seconds
+                result = self._device._operate(work)
+            host_seconds += self._device._last_host_seconds
             return result
 
         checked = (check_inputs(self.inputs, self._defaults, feed) for feed in feeds)
@@ -123,17 +120,24 @@ class Model:
         self._spare_lanes = [lanes]
 
     def _choose_plan(self, feeds: Mapping[str, Any]) -> Plan:
-        """Weights that come as inputs count as constants for as long as they stay the same."""
-        defaults = self._defaults.keys() & feeds.keys()
-        same_weights = all(np.array_equal(feeds[name], value) for name, value in self._fed_weights.items())
-        if not same_weights or defaults != self._fed_defaults:
-            weights = {name: feeds[name].copy() for name in self._fed_weights}
-            self._fed_defaults = {""}  # matches no feed, in case this is interrupted
-            self._adopt(OnnxGraph(self._graph.model, weights, defaults))
-            self._fed_weights, self._fed_defaults = weights, defaults
+        if self._fed_weights or self._defaults:
+            self._adopt_fed_constants(feeds)
         shapes = tuple([(name, getattr(feeds.get(name), "shape", None)) for name in self._graph.inputs])
         self._plan = self._plan_for(shapes)
         return self._plan
+
+    def _adopt_fed_constants(self, feeds: Mapping[str, Any]) -> None:
+        """Weights that come as inputs count as constants for as long as they stay the same.
+
+        An input that has a default is a constant too, unless it is fed.
+        """
+        defaults = self._defaults.keys() & feeds.keys()
+        same_weights = all(np.array_equal(feeds[name], value) for name, value in self._fed_weights.items())
+        if not same_weights or defaults != self._defaults.keys() & self._graph.inputs.keys():
+            weights = {name: feeds[name].copy() for name in self._fed_weights}
+            self._fed_weights = dict.fromkeys(weights)  # no feed equals these, should this be interrupted
+            self._adopt(OnnxGraph(self._graph.model, weights, defaults))
+            self._fed_weights = weights
 
     def _adopt(self, graph: OnnxGraph) -> None:
         planner = Planner(graph, self._backend)

@@ -26,6 +26,7 @@ class OpenDevice:
         self.closed = False
         self._lock = DeviceLock()
         self._last_run: Run | _Figures | None = None
+        self._last_host_seconds = 0.0  # for a caller that needs no more of `last_run`
 
     @property
     def name(self) -> str:
@@ -95,6 +96,7 @@ class OpenDevice:
         started, loaded, waited = clocks
         seconds = perf_counter() - started - (backend.load_seconds - loaded)
         host_seconds = seconds - (backend.waited_seconds - waited)
+        self._last_host_seconds = host_seconds
         self._last_run = seconds, host_seconds, backend.clock_mhz, backend.meter.__dict__.copy()
 
     @interrupt_safe_context

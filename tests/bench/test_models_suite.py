@@ -29,10 +29,10 @@ def test_the_suite_checks_its_results_and_labels_its_figures(tmp_path, monkeypat
     for words in (
         "bit for bit",
         "7×7×960",
-        "1 of 1 photographs",
+        "3 of 3 photographs",
         "7 in 1",
         "by layer",
-        "projected at 200 MHz",
+        "projected with the host",
         "cosine 1.000000",
     ):
         assert words in done.stdout

@@ -11,6 +11,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 from pynq_mmul.bench.onnx_builder import Calibration, GraphBuilder
 
+CONVERSIONS = {"QuantizeLinear", "DequantizeLinear"}
 UNSIGNED = {"activation_type": QuantType.QUInt8}
 QOPERATOR = {"quant_format": QuantFormat.QOperator, **UNSIGNED}
 STATIC = {

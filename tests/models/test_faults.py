@@ -166,7 +166,7 @@ def test_an_empty_batch(tmp_path, form):
 def test_a_forked_child_may_run_a_model_drop_it_and_exit(tmp_path):
     text = "(uint8[n, 32] x) => (float[n, 64] y) { a = MatMulInteger(x, w) f = Cast<to=1>(a) y = Softmax(f) }"
     program = """
-feeds = {"x": np.ones((4096, 32), np.uint8)}
+feeds = {"x": np.ones((1 << 15, 32), np.uint8)}  # enough for the host's stage to have threads
 model.run(None, feeds)
 for drop in False, True:
     if not (child := os.fork()):

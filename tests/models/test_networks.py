@@ -7,9 +7,8 @@ import pynq_mmul as pm
 
 from . import graphs
 from .definition import assert_follows_definition, evaluate
-from .graphs import DYNAMIC, STATIC, Network, assert_close, operators, quantize, random_input
+from .graphs import CONVERSIONS, DYNAMIC, STATIC, Network, assert_close, operators, quantize, random_input
 
-CONVERSIONS = {"QuantizeLinear", "DequantizeLinear"}
 # The layers after fusion, the starts, and what is left for the host, in the float operators' names.
 PLANS = {
     graphs.resnet: (9, 1, set()),
@@ -33,7 +32,9 @@ def check(loaded, model, **sizes):
 
 
 @each_network
-@pytest.mark.parametrize("form", STATIC)
+@pytest.mark.parametrize(
+    "form", [*list(STATIC)[:1], *(pytest.param(form, marks=pytest.mark.slow) for form in list(STATIC)[1:])]
+)
 def test_static_quantisation(dev, network, form):
     model = quantize(network(Network()), form)
     loaded = dev.load_model(model)

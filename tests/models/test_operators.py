@@ -27,9 +27,8 @@ def onnx_case(name):
     return next(case for case in node_cases._NodeTestCases if case.name == f"test_{name}")
 
 
-def check(dev, model, layers=1, **sizes):
+def check(dev, model, layers=1, reference=expected, **sizes):
     loaded, feeds = dev.load_model(model), {"x": random_input(model, **sizes)}
-    reference = expected if layers else evaluate  # onnxruntime's optimiser would quantise float weights
     assert_close(loaded.run(None, feeds)[0], reference(model, feeds)[0])
     assert loaded.report().layers == layers
     return loaded
@@ -49,6 +48,8 @@ def test_onnxs_own_cases(any_dev, name, stored):
     feeds = {value.name: np.asarray(array) for value, array in zip(model.graph.input, inputs, strict=True)}
     for constant in list(feeds)[1:] if stored else []:
         model.graph.initializer.append(numpy_helper.from_array(feeds.pop(constant), constant))
+    if "_int8_" in name:  # onnx 1.17 wraps a value round in these, where the definition saturates it
+        outputs = evaluate(model, feeds)
     loaded = any_dev.load_model(model)
     for found, wanted in zip(loaded.run(None, feeds), outputs, strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
@@ -106,6 +107,7 @@ def test_average_pooling(dev, window):
         dev,
         lambda net: net.add("AveragePool", net.rounded("x"), count_include_pad=1, **attributes),
         ["batch", 5, *size],
+        reference=evaluate,  # onnxruntime's kernel for Arm rounds otherwise
     )
 
 
@@ -252,6 +254,6 @@ def test_a_reshape_that_is_no_flattening(dev):
     ],
 )
 def test_what_the_engine_cannot_do_runs_on_the_host_and_says_why(dev, build, shape, reason):
-    report = check_qdq(dev, build, shape, layers=0, opset=21).report()
+    report = check_qdq(dev, build, shape, layers=0, opset=21, reference=evaluate).report()
     assert any(reason in node.note for node in report.nodes)
     assert report.summary.startswith("Nothing was offloaded")

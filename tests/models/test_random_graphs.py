@@ -6,7 +6,7 @@ import pytest
 from .definition import assert_follows_definition
 from .random_graphs import random_graph
 
-SEEDS = [*range(40), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 600))]
+SEEDS = [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 600))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

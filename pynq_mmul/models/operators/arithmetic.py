@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...graph.builder import Piece, Unsupported
+from ...graph.builder import Region, Unsupported
 from ...graph.channels import select_channels
 from ...graph.epilogue import INT32, MAX_MULTIPLIER, RAW_SUMS, RESIDUAL_SHIFT, Epilogue, Residual
 from ...graph.layers import Elementwise, Multiply
 from ...graph.tensor import Tensor
+from ..collector import Collector
 from ..constants import QuantizedArray
-from ..emitter import Emitter
 from ..layout import Layout, channels_last
 from ..sums import Sums
 from ..values import Bytes, Constant, Function, OnDevice, Quantizer, Unrounded, Value, common_channel_axis
@@ -35,7 +35,7 @@ class Total(Unrounded):
     second: Term
     layout: Layout
 
-    def rounded(self, emitter: Emitter, quantizer: Quantizer) -> Bytes:
+    def _round(self, collector: Collector, quantizer: Quantizer) -> Bytes:
         first, second, x = self.first.quantizer, self.second.quantizer, self.first.tensor
         multiplier, input_multiplier = (
             round(float(term.scale) / float(quantizer.scale) * 2**RESIDUAL_SHIFT) for term in (first, second)
@@ -53,7 +53,7 @@ class Total(Unrounded):
         bias = np.full(x.channels, -first.zero_point, INT32)
         epilogue = Epilogue(bias=bias, zero_point=first.zero_point, dtype=x.dtype, residual=residual)
         layer = Elementwise(input_dtype=x.dtype, channels=x.channels, epilogue=epilogue)
-        return OnDevice.laid_out(emitter.builder.apply(layer, x, self.second.tensor), self.layout)
+        return OnDevice.laid_out(collector.builder.apply(layer, x, self.second.tensor), self.layout)
 
 
 def arithmetic(call: Call) -> Value:
@@ -86,16 +86,16 @@ def _multiply(first: Term, second: Term, layout: Layout) -> Sums:
         epilogue=RAW_SUMS,
     )
     scale = first.quantizer.scale * second.quantizer.scale
-    return Sums.of(Piece(layer, first.tensor, right=second.tensor), layout, scale)
+    return Sums.of(Region(layer, first.tensor, right=second.tensor), layout, scale)
 
 
 def _add_quantized_constant(call: Call, variable_at: int, addend: QuantizedArray) -> Total:
     """As a residual, which the layer before can take although its own result is rounded first."""
-    x, quantizer = call.quantized(variable_at)
+    x, quantizer = call.input_bytes(variable_at)
     axis = varying_axis(call.shape, addend.integers)
-    if axis is None or x.shape != call.shape or not call.emitter.can_fetch(x, axis):
+    if axis is None or x.shape != call.shape or not call.collector.has_in_reach(x, axis):
         raise Unsupported(NOT_CHANNELWISE)
-    tensor = call.emitter.fetch(x, axis)
+    tensor = call.collector.to_device(x, axis)
     pixel = call.builder.constant(addend.integers.reshape(*[1] * (len(tensor.shape) - 1), -1))
     addend_quantizer = Quantizer(addend.scales.flat[0], int(addend.zero_points.flat[0]), pixel.dtype)
     if not 0 < addend_quantizer.scale < np.inf:
@@ -107,7 +107,7 @@ def _add_quantized_constant(call: Call, variable_at: int, addend: QuantizedArray
 def _terms(call: Call) -> tuple[Term, Term, Layout]:
     """Both operands, broadcast to the result's shape, and that result's layout. The larger comes first."""
     operands = []
-    for x, quantizer in map(call.quantized, (0, 1)):
+    for x, quantizer in map(call.input_bytes, (0, 1)):
         missing_axes = (1,) * (len(call.shape) - len(x.shape))
         operands.append((x.reshaped(missing_axes + x.shape) if missing_axes else x, quantizer))
     operands.sort(key=lambda operand: operand[0].shape != call.shape)
@@ -115,7 +115,7 @@ def _terms(call: Call) -> tuple[Term, Term, Layout]:
     *pixels, channels = channels_last(call.shape, axis)
     terms = []
     for x, quantizer in operands:
-        tensor = call.emitter.fetch(x, axis)
+        tensor = call.collector.to_device(x, axis)
         if tensor.channels != channels:
             tensor = select_channels(call.builder, tensor, np.zeros(channels, int))
         terms.append(Term(tensor if x.shape == call.shape else tensor.broadcast(tuple(pixels)), quantizer))

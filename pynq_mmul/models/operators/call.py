@@ -8,7 +8,7 @@ import numpy as np
 
 from ...graph.builder import Builder, Unsupported
 from ...graph.tensor import Shape
-from ..emitter import Emitter
+from ..collector import Collector
 from ..onnx_graph import Node
 from ..shapes import Shapes
 from ..values import Bytes, Constant, Quantizer, Unrounded, Value, require_quantized
@@ -17,12 +17,14 @@ from .evaluator import Evaluator
 
 @dataclass(frozen=True)
 class Call:
+    """A node with the values of its operands, and the means to add operations."""
+
     node: Node
     operator: str  # the node's own, or the float operator that a QLinear one stands for
     operands: Sequence[Value | None]  # None for one that is left out, or that only the host can compute
     shape: Shape  # of the first result
     shapes: Shapes
-    emitter: Emitter
+    collector: Collector
     evaluator: Evaluator
 
     @property
@@ -31,7 +33,7 @@ class Call:
 
     @property
     def builder(self) -> Builder:
-        return self.emitter.builder
+        return self.collector.builder
 
     @property
     def input_shape(self) -> Shape:
@@ -48,8 +50,8 @@ class Call:
             raise Unsupported("an input is a constant" if value else "an input is not quantised")
         return value
 
-    def quantized(self, index: int = 0) -> tuple[Bytes, Quantizer]:
-        return require_quantized(self.emitter, self.operands[index])
+    def input_bytes(self, index: int = 0) -> tuple[Bytes, Quantizer]:
+        return require_quantized(self.collector, self.operands[index])
 
     def optional(self, index: int, what: str) -> Constant | None:
         """A constant operand, or None if the node leaves it out."""

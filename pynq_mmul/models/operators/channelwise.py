@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...graph.builder import Piece, Unsupported
+from ...graph.builder import Region, Unsupported
 from ...graph.epilogue import RAW_SUMS
 from ...graph.layers import Elementwise
 from ...graph.tensor import Shape
@@ -51,7 +51,7 @@ def as_sums(call: Call, x: Value | None, constant: np.ndarray) -> Sums:
     if isinstance(x, Sums) and x.slope is None:
         sums = x
     else:
-        function = x.as_function(call.emitter) if isinstance(x, Unrounded) else None
+        function = x.as_function(call.collector) if isinstance(x, Unrounded) else None
         if function is None:
             raise Unsupported("an input is not quantised")
         sums = _bytes_as_sums(call, function, varying_axis(call.shape, constant))
@@ -77,15 +77,15 @@ def channel_values(layout: Layout, constant: np.ndarray) -> np.ndarray:
 
 def _bytes_as_sums(call: Call, function: Function, axis: int | None) -> Sums:
     if function.quantizer and function.is_quantized:
-        function = Function(function.rounded(call.emitter, function.quantizer), function.quantizer.levels)
+        function = Function(function.rounded(call.collector, function.quantizer), function.quantizer.levels)
     slope, intercept = _as_line(function)
     root = function.root
     axis = root.channel_axis if axis is None else axis
-    if root.shape != call.shape or not call.emitter.can_fetch(root, axis):
+    if root.shape != call.shape or not call.collector.has_in_reach(root, axis):
         raise Unsupported(NOT_CHANNELWISE)
-    x = call.emitter.fetch(root, axis)
+    x = call.collector.to_device(root, axis)
     layer = Elementwise(input_dtype=x.dtype, channels=x.channels, epilogue=RAW_SUMS)
-    sums = Sums.of(Piece(layer, x), Layout.with_channels_at(axis, root.shape), np.float32(slope))
+    sums = Sums.of(Region(layer, x), Layout.with_channels_at(axis, root.shape), np.float32(slope))
     return sums.plus(np.array(intercept))
 
 

@@ -35,7 +35,7 @@ def dequantize_linear(call: Call) -> Value:
 
 def quantize_linear(call: Call) -> Bytes:
     _require_float32(call, call.node.input(0))
-    return quantized(call, call.variable(), scale_at=1)
+    return round_result(call, call.variable(), scale_at=1)
 
 
 def cast(call: Call) -> Value:
@@ -45,7 +45,7 @@ def cast(call: Call) -> Value:
         return Function(x, whole_numbers.levels, whole_numbers)
     if dtype == (x.dtype if isinstance(x, Bytes) else np.float32):
         return x
-    if isinstance(x, Bytes):
+    if isinstance(x, Bytes) and call.shapes.is_bytes(call.node.outputs[0]):
         return function(call)
     raise Unsupported(NOT_A_FUNCTION)
 
@@ -61,7 +61,7 @@ def qlinear(entry: Callable[[Call], Value], operands: int = 1) -> Callable[[Call
             raise Unsupported("it has its channels last")
         floats = [dequantized(call, 3 * index) for index in range(operands)]
         result = entry(call.as_float_operator(call.operator.removeprefix("QLinear"), *floats))
-        return quantized(call, result, scale_at=3 * operands)
+        return round_result(call, result, scale_at=3 * operands)
 
     return lower
 
@@ -77,10 +77,10 @@ def dequantized(call: Call, index: int) -> Function | Constant:
     return Function(x, quantizer.levels, quantizer)
 
 
-def quantized(call: Call, floats: Value, scale_at: int) -> Bytes:
+def round_result(call: Call, floats: Value, scale_at: int) -> Bytes:
     """The node's 8-bit result, whose scale and zero point are operands."""
     assert isinstance(floats, Unrounded)
-    return floats.rounded(call.emitter, call.quantizer(scale_at, call.shapes.dtype(call.node.outputs[0])))
+    return floats.rounded(call.collector, call.quantizer(scale_at, call.shapes.dtype(call.node.outputs[0])))
 
 
 def _require_float32(call: Call, floats: str) -> None:

@@ -41,7 +41,7 @@ def clip(call: Call) -> Value:
 
     def clip_bytes(rounded: Bytes, quantizer: Quantizer) -> Bytes:
         low, high = quantizer.quantize(np.hstack(limits).astype(np.float32))
-        return look_up(call.emitter, rounded, EVERY_BYTE.view(rounded.dtype).clip(low, high))
+        return look_up(call.collector, rounded, EVERY_BYTE.view(rounded.dtype).clip(low, high))
 
     return Moved(x, clip_bytes)
 
@@ -77,14 +77,14 @@ def tabulated(call: Call) -> Value | None:
         call.operator, call.node.proto, list(map(arrays.get, range(len(call.operands))))
     )
     if values.dtype in (np.int8, np.uint8):
-        return look_up(call.emitter, shared[0].root, values)
+        return look_up(call.collector, shared[0].root, values)
     return replace(shared[0], values=values) if values.dtype == np.float32 else None
 
 
 def _as_function(call: Call, operand: Value | None) -> Function | None:
     if isinstance(operand, Bytes) and call.operator in BYTE_FUNCTIONS:
         return operand.as_function()
-    return operand.as_function(call.emitter) if isinstance(operand, Unrounded) else None
+    return operand.as_function(call.collector) if isinstance(operand, Unrounded) else None
 
 
 def _of_one_root(functions: Sequence[Function]) -> list[Function] | None:

@@ -7,9 +7,10 @@ from itertools import accumulate
 import numpy as np
 
 from ...graph import resampling
-from ...graph.builder import Unsupported
+from ...graph.builder import Unsupported, copying
 from ...graph.channels import NO_CHANNEL, select_channels
 from ...graph.resampling import Blend, Resampling
+from ..layout import channels_last
 from ..values import (
     Bytes,
     Function,
@@ -24,7 +25,7 @@ from ..values import (
     join,
 )
 from .call import Call
-from .conversions import dequantized, quantized
+from .conversions import dequantized, round_result
 from .windows import require_image
 
 
@@ -45,14 +46,14 @@ def concat(call: Call) -> Value:
     parts = [call.variable(at) for at in range(len(call.operands))]
     axis = call.attributes["axis"] % len(call.shape)
     if isinstance(parts[0], Bytes):
-        return join(call.emitter, [part for part in parts if isinstance(part, Bytes)], axis)
+        return join(call.collector, [part for part in parts if isinstance(part, Bytes)], axis)
     return Joined([part for part in parts if isinstance(part, Unrounded)], axis)
 
 
 def qlinear_concat(call: Call) -> Bytes:
     """The result's scale and zero point come first."""
     parts = [dequantized(call, at) for at in range(2, len(call.operands), 3)]
-    return quantized(call, concat(call.as_float_operator("Concat", *parts)), scale_at=0)
+    return round_result(call, concat(call.as_float_operator("Concat", *parts)), scale_at=0)
 
 
 def split(call: Call) -> list[Value]:
@@ -77,6 +78,23 @@ def slice_(call: Call) -> Value:
     return _cut(call, {axis % len(call.shape): cut for axis, cut in zip(axes, cuts, strict=True)})
 
 
+def repeat(call: Call) -> Value:
+    """Tile and Expand, of axes of length one. Keras enlarges an image in this way."""
+    shape = (1,) * (len(call.shape) - len(call.input_shape)) + call.input_shape
+    if any(length not in (1, repeated) for length, repeated in zip(shape, call.shape, strict=True)):
+        raise Unsupported("it repeats an axis that is longer than one")
+
+    def move(x: Bytes) -> Bytes:
+        x = x.reshaped(shape)
+        axis = x.channel_axis
+        if shape[axis] != call.shape[axis]:
+            raise Unsupported("it repeats the channels")
+        pixels = call.collector.to_device(x, axis).broadcast(channels_last(call.shape, axis)[:-1])
+        return OnDevice.with_channels_at(axis, call.shape, call.builder.apply(copying(pixels), pixels))
+
+    return moved(call, move)
+
+
 def depth_to_space(call: Call) -> Value:
     block, depth = call.attributes["blocksize"], call.shape[1]
     channels = np.arange(block * block * depth)
@@ -84,7 +102,7 @@ def depth_to_space(call: Call) -> Value:
         channels = channels.reshape(depth, block, block).transpose(1, 2, 0)
 
     def move(x: Bytes) -> Bytes:
-        image = call.emitter.fetch_image(x)
+        image = call.collector.image_on_device(x)
         result = resampling.depth_to_space(call.builder, image, channels.reshape(block, block, depth))
         return OnDevice.with_channels_at(1, call.shape, result)
 
@@ -119,7 +137,7 @@ def moved(call: Call, move: Callable[[Bytes], Bytes]) -> Value:
     x = call.variable()
     if isinstance(x, Bytes):
         return move(x)
-    return (x.as_function(call.emitter) or x).moved(move)
+    return (x.as_function(call.collector) or x).moved(move)
 
 
 def _cut(call: Call, cuts: dict[int, slice]) -> Value:
@@ -130,9 +148,9 @@ def _cut(call: Call, cuts: dict[int, slice]) -> Value:
         if isinstance(x, OnHost):
             return x.viewed(lambda array: array[tuple(index)], shape)
         axis = x.channel_axis
-        if not call.emitter.can_fetch(x, axis):
+        if not call.collector.has_in_reach(x, axis):
             raise Unsupported("a reshape before it has mixed the channels with the pixels")
-        pixels = call.emitter.fetch(x, axis)[(*index[:axis], *index[axis + 1 :])]
+        pixels = call.collector.to_device(x, axis)[(*index[:axis], *index[axis + 1 :])]
         tensor = select_channels(call.builder, pixels, np.arange(x.shape[axis])[index[axis]])
         return OnDevice.with_channels_at(axis, shape, tensor)
 
@@ -148,7 +166,7 @@ def _pad_widths(call: Call) -> np.ndarray:
 
 
 def _pad_with_byte(call: Call, x: Bytes, widths: np.ndarray, fill: int) -> Bytes:
-    image = call.emitter.fetch_image(x)
+    image = call.collector.image_on_device(x)
     if widths[1].any():
         channels = np.pad(np.arange(image.channels), widths[1], constant_values=NO_CHANNEL)
         image = select_channels(call.builder, image, channels, fill)
@@ -160,7 +178,7 @@ def _pad_with_byte(call: Call, x: Bytes, widths: np.ndarray, fill: int) -> Bytes
 
 def _pad_with_own_pixels(call: Call, x: Bytes, widths: np.ndarray, mode: str) -> Bytes:
     """NumPy has ONNX's names for the modes."""
-    image = call.emitter.fetch_image(x)
+    image = call.collector.image_on_device(x)
     spatial_widths: Sequence[list[int]] = [[0, 0], *widths[2:].tolist()][-2:]
     axes = []
     for length, around in zip(image.shape[1:3], spatial_widths, strict=True):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...graph.builder import Piece, Unsupported
+from ...graph.builder import Region, Unsupported
 from ...graph.epilogue import RAW_SUMS, Epilogue
 from ...graph.layers import AveragePool, MaxPool
 from ..axes import Axis
@@ -26,7 +26,7 @@ def max_pool(call: Call) -> Value:
         raise Unsupported("a window holds nothing but padding")
 
     def pool(x: Bytes) -> Bytes:
-        image = call.emitter.fetch_image(x)
+        image = call.collector.image_on_device(x)
         layer = MaxPool(
             input_dtype=x.dtype,
             channels=image.channels,
@@ -70,8 +70,8 @@ def reduce_mean(call: Call) -> Sums:
 
 
 def _means(call: Call, axes: list[Axis]) -> Sums:
-    x, quantizer = call.quantized()
-    image, window = call.emitter.fetch_image(x), as_window(*axes)
+    x, quantizer = call.input_bytes()
+    image, window = call.collector.image_on_device(x), as_window(*axes)
     layer = AveragePool(
         input_dtype=x.dtype,
         channels=image.channels,
@@ -80,7 +80,7 @@ def _means(call: Call, axes: list[Axis]) -> Sums:
         epilogue=RAW_SUMS,
     )
     layout = Layout(call.shape, outer=image.shape[0], channels=image.channels)
-    return Sums.of(Piece(layer, image), layout, quantizer.scale / np.float32(math.prod(window.kernel)))
+    return Sums.of(Region(layer, image), layout, quantizer.scale / np.float32(math.prod(window.kernel)))
 
 
 def _require_windows_fit(call: Call, axes: list[Axis]) -> None:

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import TensorProto
 
-from ...graph.builder import Piece, Unsupported
+from ...graph.builder import Region, Unsupported
 from ...graph.epilogue import INT32, RAW_SUMS
 from ...graph.layers import AveragePool, Convolution, Window
 from ...graph.tensor import Tensor
 from ...graph.transposed import transposed_convolution
 from ..axes import Axis
+from ..collector import HostOperation, Unfinished
 from ..constants import QuantizedArray
-from ..emitter import HostOperation, RawSums
 from ..layout import Layout
 from ..sums import Sums
 from ..values import Bytes, Constant, OnDevice, Quantizer, Value, require_quantized
 from .call import Call
 from .channelwise import channel_values
-from .conversions import dequantized, quantized
+from .conversions import dequantized, round_result
 from .windows import SINGLE_ROW, as_window, require_image, window_axes
 
 MIN_PAD_OPSET = 11  # Pad takes its value from a tensor
@@ -63,14 +63,14 @@ class Kernel:
 
 
 def conv(call: Call) -> Sums:
-    x, quantizer = call.quantized()
-    return _plus_bias(call, _convolution(call, x, quantizer, _float_weights(call)))
+    x, quantizer = call.input_bytes()
+    return _plus_bias(call, _convolution(call, x, quantizer, _qdq_weights(call)))
 
 
 def conv_transpose(call: Call) -> Sums:
-    x, quantizer = call.quantized()
+    x, quantizer = call.input_bytes()
     require_image(x.shape)
-    weights, groups = _float_weights(call), call.attributes.get("group", 1)
+    weights, groups = _qdq_weights(call), call.attributes.get("group", 1)
     inputs, outputs, *size = weights.integers.shape
 
     def arrange(array: np.ndarray) -> np.ndarray:
@@ -81,11 +81,11 @@ def conv_transpose(call: Call) -> Sums:
         return grouped.transpose(3, 1, 0, 2).reshape(*taps, inputs // groups, groups * outputs)
 
     _require_groups_fit(x.shape[1] == inputs and groups > 0 and inputs % groups == 0)
-    kernel, image = Kernel.of(weights, arrange), call.emitter.fetch_image(x)
+    kernel, image = Kernel.of(weights, arrange), call.collector.image_on_device(x)
     layer = kernel.layer(image, quantizer.zero_point, as_window(*_transposed_axes(call, size)))
     height, width = (1, *call.shape[2:])[-2:]
     sums = Sums(
-        pieces=transposed_convolution(layer, image, (height, width)),
+        regions=transposed_convolution(layer, image, (height, width)),
         device_shape=(call.shape[0], height, width, call.shape[1]),
         layout=Layout.with_channels_at(1, call.shape),
         scale=quantizer.scale * kernel.scales,
@@ -94,35 +94,35 @@ def conv_transpose(call: Call) -> Sums:
     return _plus_bias(call, sums)
 
 
-def matmul(call: Call) -> Sums | RawSums:
+def matmul(call: Call) -> Sums | Unfinished:
     """MatMul and Gemm."""
     x = call.operands[0]
     if isinstance(x, Sums) and _is_mean_of_images(x):
         return _product_of_means(call, x)
-    x, quantizer = call.quantized()
-    return _plus_bias(call, _matrix_product(call, x, quantizer, _float_weights(call)))
+    x, quantizer = call.input_bytes()
+    return _plus_bias(call, _matrix_product(call, x, quantizer, _qdq_weights(call)))
 
 
 def qlinear_conv(call: Call) -> Bytes:
-    x, quantizer = require_quantized(call.emitter, dequantized(call, 0))
+    x, quantizer = require_quantized(call.collector, dequantized(call, 0))
     sums = _convolution(call, x, quantizer, _integer_weights(call, 3, scale_at=4, zero_point_at=5))
-    return quantized(call, _plus_integer_bias(sums, call.optional(8, "its bias")), scale_at=6)
+    return round_result(call, _plus_integer_bias(sums, call.optional(8, "its bias")), scale_at=6)
 
 
 def qlinear_matmul(call: Call) -> Bytes:
-    x, quantizer = require_quantized(call.emitter, dequantized(call, 0))
+    x, quantizer = require_quantized(call.collector, dequantized(call, 0))
     weights = _integer_weights(call, 3, scale_at=4, zero_point_at=5)
-    return quantized(call, _matrix_product(call, x, quantizer, weights), scale_at=6)
+    return round_result(call, _matrix_product(call, x, quantizer, weights), scale_at=6)
 
 
 def qgemm(call: Call) -> Value:
-    x, quantizer = require_quantized(call.emitter, dequantized(call, 0))
+    x, quantizer = require_quantized(call.collector, dequantized(call, 0))
     sums = _matrix_product(call, x, quantizer, _integer_weights(call, 3, scale_at=4, zero_point_at=5))
     sums = _plus_integer_bias(sums, call.optional(6, "its bias"))
-    return quantized(call, sums, scale_at=7) if call.node.input(7) else sums
+    return round_result(call, sums, scale_at=7) if call.node.input(7) else sums
 
 
-def integer_product(call: Call) -> RawSums:
+def integer_product(call: Call) -> Unfinished:
     """ConvInteger and MatMulInteger.
 
     In dynamic quantisation the input's zero point is known only during the run. The device then takes it as
@@ -144,20 +144,20 @@ def integer_product(call: Call) -> RawSums:
     else:
         sums = _convolution(call, x, quantizer, weights)
     finish = [_without_zero_point(call, sums, zero_point)] if is_dynamic else []
-    return RawSums(call.builder.assemble(sums.pieces, sums.device_shape), sums.layout, finish)
+    return Unfinished(call.builder.assemble(sums.regions, sums.device_shape), sums.layout, finish=finish)
 
 
 def _without_zero_point(call: Call, sums: Sums, zero_point: str) -> HostOperation:
-    layer = sums.pieces[0].layer
+    layer = sums.regions[0].layer
     assert isinstance(layer, Convolution)
     weight_sums = layer.weights.sum((0, 1, 2), INT32) - layer.macs_per_sum * layer.weight_zero_point.astype(
         INT32
     )
     chain = [HostOperation("Cast", attributes={"to": TensorProto.INT32}), HostOperation("Mul", [weight_sums])]
-    return HostOperation("Sub", [call.emitter.add_host_nodes(zero_point, chain)])
+    return HostOperation("Sub", [call.collector.add_host_nodes(zero_point, chain)])
 
 
-def _float_weights(call: Call) -> QuantizedArray:
+def _qdq_weights(call: Call) -> QuantizedArray:
     if (weights := call.constant(1, "its second operand").quantized) is None:
         raise Unsupported("its weights are not quantised to 8 bits")
     return weights
@@ -205,25 +205,25 @@ def _convolution(call: Call, x: Bytes, quantizer: Quantizer, weights: QuantizedA
     _require_groups_fit(x.shape[1] == depth * groups and outputs % groups == 0)
     if fill and any(window.padding):
         x, window = _padded_on_host(call, x, window, fill), replace(window, padding=(0, 0, 0, 0))
-    image = call.emitter.fetch_image(x)
+    image = call.collector.image_on_device(x)
     if isinstance(x, OnDevice) and x.padding and x.padding.fill == quantizer.zero_point:
         top, left, bottom, right = np.add(window.padding, x.padding.widths).tolist()
         image, window = x.padding.image, replace(window, padding=(top, left, bottom, right))
     if window.output_size(*image.shape[1:3]) != (1, *call.shape[2:])[-2:]:
         raise Unsupported("its window is larger than its input")
     kernel = Kernel.of(weights, lambda array: np.moveaxis(array, (0, 1), (-1, -2)))
-    piece = Piece(kernel.layer(image, quantizer.zero_point, window), image)
-    return Sums.of(piece, Layout.with_channels_at(1, call.shape), quantizer.scale * kernel.scales)
+    region = Region(kernel.layer(image, quantizer.zero_point, window), image)
+    return Sums.of(region, Layout.with_channels_at(1, call.shape), quantizer.scale * kernel.scales)
 
 
 def _padded_on_host(call: Call, x: Bytes, window: Window, fill: str) -> Bytes:
-    if call.emitter.graph.opset < MIN_PAD_OPSET:
+    if call.collector.graph.opset < MIN_PAD_OPSET:
         raise Unsupported("its padding can change from run to run")
     rank = len(x.shape)
     pads = np.zeros((2, rank), np.int64)
     pads[:, 2:] = np.reshape(window.padding, (2, 2))[:, 4 - rank :]
-    name = call.emitter.add_host_nodes(call.node.input(0), [HostOperation("Pad", [pads.ravel(), fill])])
-    return call.emitter.on_host(name, tuple((x.shape + pads.sum(0)).tolist()), x.dtype)
+    name = call.collector.add_host_nodes(call.node.input(0), [HostOperation("Pad", [pads.ravel(), fill])])
+    return call.collector.on_host(name, tuple((x.shape + pads.sum(0)).tolist()), x.dtype)
 
 
 def _require_groups_fit(they_fit: bool) -> None:
@@ -255,13 +255,13 @@ def _matrix_product(call: Call, x: Bytes, quantizer: Quantizer, weights: Quantiz
         images, groups = flattened
         size = images.shape[1], images.shape[2]
         by_pixel = kernel.integers.reshape(groups, images.channels, -1, len(scale)).swapaxes(1, 2)
-        piece = Piece(
+        region = Region(
             replace(kernel, integers=by_pixel).layer(images, quantizer.zero_point, Window(size)), images
         )
     else:
-        rows = call.emitter.fetch(x, len(x.shape) - 1)
-        piece = Piece(kernel.layer(rows, quantizer.zero_point, Window()), rows)
-    return Sums.of(piece, Layout.with_channels_at(len(call.shape) - 1, call.shape), scale)
+        rows = call.collector.to_device(x, len(x.shape) - 1)
+        region = Region(kernel.layer(rows, quantizer.zero_point, Window()), rows)
+    return Sums.of(region, Layout.with_channels_at(len(call.shape) - 1, call.shape), scale)
 
 
 def _matrix(
@@ -292,22 +292,18 @@ def _as_flattened_images(x: Bytes) -> tuple[Tensor, int] | None:
 
 
 def _is_mean_of_images(x: Sums) -> bool:
-    layer, image = x.pieces[0].layer, x.pieces[0].input
+    layer, image = x.regions[0].layer, x.regions[0].input
     is_global = isinstance(layer, AveragePool) and layer.window == Window((image.shape[1], image.shape[2]))
     is_plain = x.slope is None and not x.offset.any() and (x.scale == x.scale[0]).all()
     return is_global and bool(is_plain) and x.layout.shape == (image.shape[0], image.channels)
 
 
-def _product_of_means(call: Call, means: Sums) -> RawSums:
+def _product_of_means(call: Call, means: Sums) -> Unfinished:
     """PyTorch leaves a global pool unquantised. The device multiplies each pixel, and the host adds up."""
-    pool, image = means.pieces[0].layer, means.pieces[0].input
+    pool, image = means.regions[0].layer, means.regions[0].input
     assert isinstance(pool, AveragePool)
-    kernel, scale = _matrix(call, _float_weights(call), means.scale[0])
-    piece = Piece(kernel.layer(image, pool.input_zero_point, Window()), image)
-    sums = _plus_bias(call, Sums.of(piece, Layout.with_channels_at(1, call.shape), scale))
-    to_float, *scaling = sums.to_floats()
-    add_up = HostOperation(
-        "MatMul", [np.ones((1, image.shape[1] * image.shape[2]), np.float32)], takes_last=True
-    )
-    tensor = call.builder.assemble(sums.pieces, sums.device_shape)
-    return RawSums(tensor, sums.layout, [to_float, add_up, *scaling])
+    kernel, scale = _matrix(call, _qdq_weights(call), means.scale[0])
+    region = Region(kernel.layer(image, pool.input_zero_point, Window()), image)
+    sums = _plus_bias(call, Sums.of(region, Layout.with_channels_at(1, call.shape), scale))
+    tensor = call.builder.assemble(sums.regions, sums.device_shape)
+    return Unfinished(tensor, sums.layout, lambda by_pixel: sums.to_floats(by_pixel.sum((1, 2), np.int64)))

@@ -11,7 +11,7 @@ from ...graph.builder import Unsupported
 from ...graph.epilogue import MAX_SCALE, Epilogue
 from ...graph.resampling import Blend, Resampling, gather_pixels, interpolate
 from ...graph.tensor import Shape, Tensor
-from ..emitter import Emitter
+from ..collector import Collector
 from ..values import Bytes, OnDevice, Quantizer, Unrounded, Value
 from .call import Call
 from .movement import moved
@@ -47,13 +47,13 @@ class Interpolated(Unrounded):
     columns: Resampling
     shape: Shape
 
-    def rounded(self, emitter: Emitter, quantizer: Quantizer) -> Bytes:
+    def _round(self, collector: Collector, quantizer: Quantizer) -> Bytes:
         scale = np.full(self.image.channels, self.quantizer.scale / quantizer.scale)
         if not scale[0] < MAX_SCALE:
             raise Unsupported("the scale of its result is too small")
         epilogue = Epilogue(scale=scale, zero_point=quantizer.zero_point, dtype=quantizer.dtype)
         result = interpolate(
-            emitter.builder, self.image, self.quantizer.zero_point, self.rows, self.columns, epilogue
+            collector.builder, self.image, self.quantizer.zero_point, self.rows, self.columns, epilogue
         )
         return OnDevice.with_channels_at(1, self.shape, result)
 
@@ -64,11 +64,11 @@ def resize(call: Call) -> Value:
         raise Unsupported(f"it is {mode.decode()}, and neither nearest nor linear")
     rows, columns = _resamplings(call, mode)
     if mode == b"linear":
-        x, quantizer = call.quantized()
-        return Interpolated(call.emitter.fetch_image(x), quantizer, rows, columns, call.shape)
+        x, quantizer = call.input_bytes()
+        return Interpolated(call.collector.image_on_device(x), quantizer, rows, columns, call.shape)
 
     def move(x: Bytes) -> Bytes:
-        result = gather_pixels(call.builder, call.emitter.fetch_image(x), rows, columns)
+        result = gather_pixels(call.builder, call.collector.image_on_device(x), rows, columns)
         return OnDevice.with_channels_at(1, call.shape, result)
 
     return moved(call, move)
@@ -76,7 +76,7 @@ def resize(call: Call) -> Value:
 
 def _resamplings(call: Call, mode: bytes) -> list[Resampling]:
     coordinates, rounding = b"asymmetric", b"floor"
-    if call.emitter.graph.opset >= MIN_MODES_OPSET:
+    if call.collector.graph.opset >= MIN_MODES_OPSET:
         coordinates = call.attributes.get("coordinate_transformation_mode", b"half_pixel")
         rounding = call.attributes.get("nearest_mode", b"round_prefer_floor")
     if coordinates not in COORDINATES or rounding not in NEAREST:
@@ -99,7 +99,7 @@ def _resamplings(call: Call, mode: bytes) -> list[Resampling]:
 def _factors(call: Call) -> list[int]:
     """Those of the spatial axes."""
     require_image(call.shape)
-    scales = call.setting("scales", 2 if call.emitter.graph.opset >= MIN_MODES_OPSET else 1, [])
+    scales = call.setting("scales", 2 if call.collector.graph.opset >= MIN_MODES_OPSET else 1, [])
     factors = np.divide(call.shape, call.input_shape)
     is_stretched = call.attributes.get("keep_aspect_ratio_policy", b"stretch") == b"stretch"
     if (np.hstack([factors, scales]) % 1).any() or not is_stretched:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from ..emitter import RawSums
+from ..collector import Unfinished
 from ..values import Value
 from . import arithmetic, channelwise, conversions, functions, movement, pools, products, resize
 from .call import Call
 from .conversions import qlinear
 
-Result = Value | RawSums
+Result = Value | Unfinished
 
 OPERATORS: dict[str, Callable[[Call], Result | list[Value]]] = {
     **dict.fromkeys(functions.FUNCTIONS, functions.function),  # but for those that have an entry below
@@ -60,6 +60,8 @@ OPERATORS: dict[str, Callable[[Call], Result | list[Value]]] = {
     "QLinearConcat": movement.qlinear_concat,
     "Split": movement.split,
     "Slice": movement.slice_,
+    "Tile": movement.repeat,
+    "Expand": movement.repeat,
     "Pad": movement.pad,
     "DepthToSpace": movement.depth_to_space,
     "Resize": resize.resize,

@@ -11,7 +11,10 @@ from ..buffers import DmaBuffer
 from ..program import Program
 from ..runner import Runner
 from .blocks import Index
+from .folding import copy_pixels
 from .weight_store import Residence, WeightStore
+
+IMAGE_RANK = 4
 
 
 @dataclass
@@ -120,4 +123,7 @@ class Launch:
         for buffer in self.invalidated:
             buffer.invalidate()
         for copy in self.copies_out:
-            arguments[copy.argument][copy.index] = copy.source
+            if copy.source.ndim == IMAGE_RANK:  # a segmenter's has few channels
+                copy_pixels(arguments[copy.argument][copy.index], copy.source)
+            else:
+                arguments[copy.argument][copy.index] = copy.source

@@ -1,4 +1,4 @@
-"""The steps of a lowered model besides the host's nodes: operations, and moving tensors to and from them.
+"""The actions of a lowered model besides the host's nodes: operations, and moving tensors to and from them.
 
 Like a node, each lists its `inputs` and `outputs`. The host's tensors go by their names in ONNX, and the
 device's by the `Tensor` that owns their memory.
@@ -37,9 +37,9 @@ class Send:
     """Views a tensor of the host as an input of the device."""
 
     name: str
-    source_shape: Shape
     views: Sequence[Callable[[np.ndarray], np.ndarray]]
     tensor: Tensor
+    is_by_planes: bool  # the view is a transposed one, of an array with a plane for each channel
 
     @property
     def inputs(self) -> list[str]:
@@ -49,16 +49,10 @@ class Send:
     def outputs(self) -> list[Tensor]:
         return [self.tensor]
 
-    @property
-    def is_by_planes(self) -> bool:
-        """Whether the array that it gives has its channels further apart than its pixels."""
-        strides = self.apply(np.empty(self.source_shape, self.tensor.dtype)).strides
-        return strides[-1] > strides[-2]
-
     def apply(self, array: np.ndarray) -> np.ndarray:
         for view in self.views:
             array = view(array)
-        return array.reshape(self.tensor.shape)
+        return array if array.shape == self.tensor.shape else array.reshape(self.tensor.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +62,10 @@ class Receive:
     tensor: Tensor
     shape: Shape
     name: str
+    to_floats: Callable[[np.ndarray], np.ndarray] | None = None  # of sums; NumPy is cheaper than a session
+
+    def apply(self, array: np.ndarray) -> np.ndarray:
+        return (self.to_floats(array) if self.to_floats else array).reshape(self.shape)
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -78,4 +76,4 @@ class Receive:
         return [self.name]
 
 
-Step = Node | Compute | Send | Receive
+Action = Node | Compute | Send | Receive

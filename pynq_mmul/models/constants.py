@@ -71,6 +71,10 @@ class Constants:
     def __contains__(self, name: str) -> bool:
         return name in self._names
 
+    def is_static(self, name: str) -> bool:
+        """Whether a tensor is constant for any shapes."""
+        return name in self._names and name not in self._from_shapes
+
     def value(self, name: str) -> np.ndarray:
         if name in self._from_shapes:
             return self._run(name, {})

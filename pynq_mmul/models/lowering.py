@@ -52,7 +52,7 @@ class Lowering:
         self._reasons = dict(kept_on_host)
         self._values: dict[str, Value] = {}
         for name in constants.measured:
-            del self.collector.writers[name]
+            self.collector.writers.pop(name, None)
         for node in graph.needed:
             if node not in kept_on_host and node.outputs[0] not in constants:
                 self._lower(node)

@@ -1,5 +1,6 @@
 """An ONNX graph with an index of its tensors. It holds what is true whatever the shapes of its inputs."""
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -67,6 +68,15 @@ class OnnxGraph:
         self.stored_in_bodies = {tensor.name: tensor for body in inner_graphs for tensor in body.initializer}
         names = {name for each in (graph, *inner_graphs) for name in _names_defined(each)}
         self._separator = "#" * (1 + max((str(name).count("#") for name in names), default=0))
+
+    def part(self, inputs: Mapping[str, onnx.ValueInfoProto], outputs: list[str]) -> "OnnxGraph":
+        """The graph of the nodes that lead from some of this one's tensors to others."""
+        part = copy.copy(self)
+        part.inputs, part.outputs = dict(inputs), outputs
+        part.nodes = ancestors(outputs, lambda name: None if name in inputs else self.writers.get(name))
+        part.writers = {name: node for node in part.nodes for name in node.outputs}
+        part.needed = dict.fromkeys(part.nodes)
+        return part
 
     def is_stored(self, name: str) -> bool:
         return name in self.stored or name in self._sparse

@@ -1,17 +1,41 @@
 """A model, ready to run on inputs of certain shapes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from ..graph.tensor import Shape
 from ..support.progress import Progress
 from .actions import Key
 from .constants import Constants
 from .onnx_graph import Node, OnnxGraph
 from .shapes import Shapes
 from .stages import DeviceStage, HostStage
+
+InputShapes = tuple[tuple[str, Shape | None], ...]  # None for what is no tensor, or is not known
+
+
+class TailStage:
+    """The end of a model whose shapes depend on the data. It runs a plan for the shapes that it gets."""
+
+    def __init__(self, graph: OnnxGraph, plan_for: Callable[[InputShapes], "Plan"]) -> None:
+        self.graph, self._plan_for = graph, plan_for
+        self.inputs: list[Key] = list(graph.inputs)
+        self.plan: Plan | None = None  # of the last run
+
+    def run(self, values: Mapping[Any, Any]) -> dict[Any, Any]:
+        self.plan = self._plan_for(shapes_of(self.graph, values))
+        results = self.plan.run({name: values[name] for name in self.graph.inputs if name in values})
+        return {name: results[name] for name in self.graph.outputs}
+
+
+Stage = HostStage | DeviceStage | TailStage
+
+
+def shapes_of(graph: OnnxGraph, values: Mapping[str, Any]) -> InputShapes:
+    return tuple([(name, getattr(values.get(name), "shape", None)) for name in graph.inputs])
 
 
 class Plan:
@@ -22,7 +46,7 @@ class Plan:
         graph: OnnxGraph,
         shapes: Shapes,
         constants: Constants,
-        stages: Sequence[HostStage | DeviceStage],
+        stages: Sequence[Stage],
         given: Mapping[Key, np.ndarray],
         reasons: Mapping[Node, str],
     ) -> None:
@@ -41,6 +65,12 @@ class Plan:
             stage: [name for name in stage.inputs if last_reader.get(name) is stage] for stage in stages
         }
 
+    @property
+    def parts(self) -> list["Plan"]:
+        """This plan, and those that its tail followed in the last run."""
+        tail = self.stages[-1] if self.stages else None
+        return [self, *tail.plan.parts] if isinstance(tail, TailStage) and tail.plan else [self]
+
     def first_values(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
         values: dict[Any, Any] = self._given.copy()
         values.update(feeds)
@@ -48,7 +78,7 @@ class Plan:
             values[name] = values[name].copy()  # the caller may change it
         return values
 
-    def forget_inputs(self, stage: HostStage | DeviceStage, values: dict[Any, Any]) -> None:
+    def forget_inputs(self, stage: Stage, values: dict[Any, Any]) -> None:
         """Frees the values that no later stage reads."""
         for name in self._last_read_by[stage]:
             values.pop(name, None)

@@ -1,8 +1,9 @@
 """Takes a graph through the passes, once for each set of input shapes."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
+from functools import lru_cache
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,8 +18,9 @@ from .corrections import corrected
 from .lowering import Lowering
 from .multiplications import PRODUCTS, count_macs
 from .onnx_graph import Node, OnnxGraph, bodies, declare, to_array
+from .open_shapes import cut_before_open_products
 from .operators.evaluator import Evaluator
-from .plan import Plan
+from .plan import InputShapes, Plan, Stage, TailStage
 from .runtime import Optimization, Session
 from .shapes import Shapes
 from .shortcuts import Shortcuts
@@ -30,6 +32,13 @@ MIN_THREADED_MACS = 1 << 22
 MIN_THREADED_ELEMENTS = 1 << 21
 WEIGHTS_IN_KEY = 64
 NOT_WORTH_A_START = "it costs less on the host than another start of the device"
+NOT_PLANNED_YET = "its shapes depend on the data, so it is planned during a run"
+CACHED_PLANS = 8
+
+
+def cached_plans(graph: OnnxGraph, backend: Backend) -> Callable[[InputShapes], Plan]:
+    """A function that gives the plan for some shapes, and keeps the last few."""
+    return lru_cache(CACHED_PLANS)(Planner(graph, backend).plan)
 
 
 class Planner:
@@ -41,28 +50,47 @@ class Planner:
         self._known_constants: dict[str, np.ndarray] = {}
         self._sessions: WeakValueDictionary[tuple[object, ...], Session] = WeakValueDictionary()
         self._layers: WeakValueDictionary[tuple[object, ...], Layer] = WeakValueDictionary()
+        self._tails: dict[tuple[str, ...], Callable[[InputShapes], Plan]] = {}
 
-    def plan(self, input_shapes: Mapping[str, Shape]) -> Plan:
-        graph, shapes = self.graph, self._infer_shapes(input_shapes)
-        constants = Constants(graph, shapes, self._known_constants)
-        lowering, groups = self._lower_and_split(shapes, constants)
+    def plan(self, input_shapes: InputShapes) -> Plan:
+        shapes = self._infer_shapes({name: shape for name, shape in input_shapes if shape is not None})
+        constants = Constants(self.graph, shapes, self._known_constants)
+        cut = cut_before_open_products(self.graph, shapes, constants)
+        lowering, groups = self._lower_and_split(cut.head if cut else self.graph, shapes, constants)
 
         collector = lowering.collector
         sizes = constants.measured | collector.sizes
         declarations = collector.declarations | {name: declare(name, np.dtype(np.int64), 1) for name in sizes}
-        stages = [
+        stages: list[Stage] = [
             DeviceStage(group, self._backend, self._shared_layer)
             if isinstance(group, DeviceGroup)
             else HostStage(group.nodes, self._session(group, shapes, constants, declarations))
             for group in groups
         ]
-        known: dict[Key, np.ndarray] = {**sizes, **collector.builder.constants}  # type: ignore[dict-item]
-        known |= {name: to_array(graph.stored[name], name) for name in graph.outputs if name in graph.stored}
-        read = {*graph.outputs, *(name for stage in stages for name in stage.inputs)}
-        given = {name: value for name, value in known.items() if name in read}
         on_host = [node for group in groups if isinstance(group, HostGroup) for node in group.nodes]
         reasons = {node: lowering.why_on_host(node) for node in on_host}
-        return Plan(graph, shapes, constants, stages, given, reasons)
+        if cut:
+            stages.append(self._tail_stage(cut.tail))
+            reasons |= dict.fromkeys(cut.tail.nodes, NOT_PLANNED_YET)
+        given = self._given(stages, [*sizes.items(), *collector.builder.constants.items()])
+        return Plan(self.graph, shapes, constants, stages, given, reasons)
+
+    def _given(
+        self, stages: Sequence[Stage], known: Iterable[tuple[Key, np.ndarray]]
+    ) -> dict[Key, np.ndarray]:
+        """The values that a run starts with, besides its feeds."""
+        graph = self.graph
+        read = {*graph.outputs, *(name for stage in stages for name in stage.inputs)}
+        given = {name: value for name, value in known if name in read}
+        return given | {
+            name: to_array(graph.stored[name], name) for name in graph.outputs if name in graph.stored
+        }
+
+    def _tail_stage(self, tail: OnnxGraph) -> TailStage:
+        key = *tail.inputs, *tail.outputs
+        if key not in self._tails:
+            self._tails[key] = cached_plans(tail, self._backend)
+        return TailStage(tail, self._tails[key])
 
     def _infer_shapes(self, input_shapes: Mapping[str, Shape]) -> Shapes:
         """If the nodes cannot take these shapes, the sizes stay open, and onnxruntime says so as it runs."""
@@ -70,12 +98,14 @@ class Planner:
             return Shapes(self.graph, input_shapes)
         return Shapes(self.graph, {})
 
-    def _lower_and_split(self, shapes: Shapes, constants: Constants) -> tuple[Lowering, list[Group]]:
+    def _lower_and_split(
+        self, graph: OnnxGraph, shapes: Shapes, constants: Constants
+    ) -> tuple[Lowering, list[Group]]:
         kept_on_host: dict[Node, str] = {}
         while True:
             why_unsupported = self._backend.why_unsupported
-            lowering = Lowering(self.graph, shapes, constants, self._evaluator, why_unsupported, kept_on_host)
-            groups = split(self.graph.outputs, lowering.collector.writers, constants.__contains__)
+            lowering = Lowering(graph, shapes, constants, self._evaluator, why_unsupported, kept_on_host)
+            groups = split(graph.outputs, lowering.collector.writers, constants.__contains__)
             nodes = not_worth_a_start(groups)
             if all(node in kept_on_host for node in nodes):
                 return lowering, groups

@@ -29,7 +29,7 @@ def report_plan(plan: Plan, backend: Backend, path: str | None, host_seconds: fl
         simulated=backend.simulated,
         nodes=nodes,
         multiplications=multiplications,
-        starts=len(plan.device_stages),
+        starts=sum(len(part.device_stages) for part in plan.parts),
         advice=_advice(plan, multiplications, path),
         macs_per_cycle=backend.macs_per_cycle,
         host_seconds=host_seconds,
@@ -39,13 +39,15 @@ def report_plan(plan: Plan, backend: Backend, path: str | None, host_seconds: fl
 
 def _multiplications(plan: Plan) -> Multiplications:
     macs = {
-        node: count_macs(node, plan.shapes)
-        for node in plan.graph.needed
-        if node.operator in PRODUCTS and node.outputs[0] not in plan.constants
+        node: count_macs(node, part.shapes)
+        for part in plan.parts
+        for node in part.graph.needed
+        if node.operator in PRODUCTS and node.outputs[0] not in part.constants
     }
+    reasons = _reasons(plan)
     return Multiplications(
-        on_device=sum(count or 0 for node, count in macs.items() if node not in plan.reasons),
-        on_host=sum(count or 0 for node, count in macs.items() if node in plan.reasons),
+        on_device=sum(count or 0 for node, count in macs.items() if node not in reasons),
+        on_host=sum(count or 0 for node, count in macs.items() if node in reasons),
         uncounted=tuple(sorted({node.operator for node, count in macs.items() if count is None})),
     )
 
@@ -81,7 +83,7 @@ class _Layer:
 
 def _layers(plan: Plan) -> dict[Node, _Layer]:
     layers: dict[Node, _Layer] = defaultdict(_Layer)
-    for stage in plan.device_stages:
+    for stage in [stage for part in plan.parts for stage in part.device_stages]:
         counts = stage.executable.cycles or [0] * len(stage.tasks)
         for task, cycles in zip(stage.tasks, counts, strict=True):
             head, *parts = [node for node in task.nodes if not _is_hidden(plan, node)] or task.nodes[-1:]
@@ -105,9 +107,19 @@ def _device_nodes(layers: dict[Node, _Layer]) -> dict[Node, NodeReport]:
 def _host_nodes(plan: Plan) -> dict[Node, NodeReport]:
     return {
         node: NodeReport(node.name, node.operator, False, reason)
-        for node, reason in plan.reasons.items()
+        for node, reason in _reasons(plan).items()
         if node.outputs[0] not in plan.constants
     }
+
+
+def _reasons(plan: Plan) -> dict[Node, str]:
+    """Why each of the host's nodes is there. The plan of a model's tail has the last word on its nodes."""
+    reasons: dict[Node, str] = {}
+    for part in plan.parts:
+        reasons = {node: why for node, why in reasons.items() if node not in part.graph.needed} | dict(
+            part.reasons
+        )
+    return reasons
 
 
 def _is_hidden(plan: Plan, node: Node) -> bool:

@@ -3,17 +3,16 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..graph.tensor import Shape
 from ..models.inputs import Input, check_inputs, listed, weights_among_inputs
 from ..models.onnx_graph import OnnxGraph
 from ..models.pipeline import Lane, run_overlapped
-from ..models.plan import Plan
-from ..models.planner import Planner
+from ..models.plan import Plan, shapes_of
+from ..models.planner import cached_plans
 from ..models.reader import ModelSource, read_model
 from ..models.report import Report
 from ..models.reporter import report_plan
@@ -24,8 +23,6 @@ from .open_device import OpenDevice
 if TYPE_CHECKING:
     from ..files.photographs import Photograph
     from ..models.camera import CameraInput
-
-CACHED_PLANS = 8
 
 
 class Model:
@@ -122,8 +119,7 @@ class Model:
     def _choose_plan(self, feeds: Mapping[str, Any]) -> Plan:
         if self._fed_weights or self._defaults:
             self._adopt_fed_constants(feeds)
-        shapes = tuple([(name, getattr(feeds.get(name), "shape", None)) for name in self._graph.inputs])
-        self._plan = self._plan_for(shapes)
+        self._plan = self._plan_for(shapes_of(self._graph, feeds))
         return self._plan
 
     def _adopt_fed_constants(self, feeds: Mapping[str, Any]) -> None:
@@ -140,10 +136,4 @@ class Model:
             self._fed_weights = weights
 
     def _adopt(self, graph: OnnxGraph) -> None:
-        planner = Planner(graph, self._backend)
-
-        @lru_cache(CACHED_PLANS)
-        def plan_for(shapes: tuple[tuple[str, Shape | None], ...]) -> Plan:
-            return planner.plan({name: shape for name, shape in shapes if shape is not None})
-
-        self._graph, self._plan_for = graph, plan_for
+        self._graph, self._plan_for = graph, cached_plans(graph, self._backend)

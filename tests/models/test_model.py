@@ -13,6 +13,7 @@ from onnx import TensorProto, helper
 from pynq_mmul.models import reader
 
 from . import graphs
+from .definition import evaluate
 from .graphs import Network, Qdq, assert_close, expected, operators, quantize, random_input
 
 
@@ -189,6 +190,29 @@ def test_branches_sequences_and_unsorted_nodes_around_a_layer(dev):
     model.graph.node.reverse()
     loaded = dev.load_model(model)
     np.testing.assert_array_equal(loaded.run(None, feeds)[0], wanted)
+    assert "MatMul" in operators(loaded, True)
+
+
+def test_layers_whose_shapes_depend_on_the_data_are_planned_as_they_run(any_dev):
+    """As a detector's second half does, it keeps some rows, and there may be none."""
+    net = Qdq()
+    features = net.rounded(net.add("MatMul", net.rounded("x"), net.weights(8, 8)))
+    is_kept = net.add("Greater", net.add("Gather", "x", np.int64(0), axis=1), np.float32(0))
+    rows = net.rounded(net.add("Compress", features, is_kept, axis=0))
+    shortcut = net.rounded(net.add("Compress", "x", is_kept, axis=0), 0.0413)
+    y = net.rounded(net.add("MatMul", rows, net.weights(8, 8)), 0.0113)
+    net.rounded(net.add("Add", y, shortcut), 0.0373)
+    model = net.model([6, 8])
+    loaded = any_dev.load_model(model)
+    assert "planned during a run" in str(loaded.report())
+
+    feeds = [{"x": random_input(model, seed)} for seed in range(3)]
+    feeds.insert(1, {"x": -np.abs(feeds[0]["x"])})
+    for feed, (streamed,) in zip(feeds, list(loaded.stream(feeds)), strict=True):
+        (wanted,) = evaluate(model, feed)
+        np.testing.assert_array_equal(loaded.run(None, feed)[0], wanted, strict=True)
+        np.testing.assert_array_equal(streamed, wanted, strict=True)
+    assert (operators(loaded, True), loaded.report().starts) == (["MatMul", "MatMul", "Add"], 2)
 
 
 def test_shapes_that_the_file_states_inside_the_graph_are_not_trusted(dev):

@@ -12,25 +12,35 @@ from ..support.cache import cached_build, run_tool
 from .model import CXX_FLAGS, LIBRARY, NATIVE, board_sources, compiler
 
 
+def hls_library(config: Config) -> Path:
+    if has_mmcm(config):
+        raise DeviceError(f"{config.name} runs its DSPs on a second clock, which only the rtl device has")
+    return compile_board(f"the {config.name} HLS IP", hls_board_sources(config), "-O3")
+
+
+def hls_board_sources(config: Config) -> Sources:
+    """The IP without its test bench, the board around it, and stand-ins for AMD's headers."""
+    ip = {name: text for name, text in hls_sources(config).items() if not name.endswith(HLS_TEST_BENCH)}
+    board = board_sources(config, "hls_pipes.h", "hls_ip.cpp", "sequencer_model.cpp")
+    return stand_in_headers() | ip | board
+
+
 def stand_in_headers(integers: bool = True) -> Sources:
     """Our versions of the Vitis HLS headers: the streams, and `ap_int.h` unless AMD's is to be used."""
     folders = ["hls_streams", "hls_integers"] if integers else ["hls_streams"]
     return read_sources([path for folder in folders for path in sorted((NATIVE / folder).glob("*.h"))])
 
 
-def hls_library(config: Config) -> Path:
-    if has_mmcm(config):
-        raise DeviceError(f"{config.name} runs its DSPs on a second clock, which only the rtl device has")
-    native = board_sources(config, "hls_pipes.h", "hls_ip.cpp", "sequencer_model.cpp")
-    sources = stand_in_headers() | hls_sources(config) | native
-    sources = {name: text for name, text in sources.items() if not name.endswith(HLS_TEST_BENCH)}
-    flags = [*CXX_FLAGS, "-O3", "-I."]
+def compile_board(what: str, sources: Sources, optimisation: str) -> Path:
+    """The library, from the cache if it is there. `what` names it for the user."""
+    flags = [*CXX_FLAGS, optimisation, "-I."]
 
     def build(folder: Path) -> None:
         units = [path for path in write_sources(sources, folder) if path.suffix == ".cpp"]
         command = [*compiler(), *flags]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda unit: run_tool([*command, "-c", unit.name], folder), units))
-        run_tool([*command, "-shared", "-o", LIBRARY, *(unit.with_suffix(".o") for unit in units)], folder)
+        objects = [unit.with_suffix(".o") for unit in units]
+        run_tool([*command, "-shared", "-o", LIBRARY, *objects], folder)
 
-    return cached_build(f"compiling the {config.name} HLS IP", LIBRARY, [*flags, *sources.values()], build)
+    return cached_build(f"compiling {what}", LIBRARY, [*flags, *sources.values()], build)

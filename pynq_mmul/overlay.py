@@ -15,10 +15,10 @@ from .devices.fpga.pynq_api import pynq
 from .errors import DeviceError
 from .operations.accelerator import Accelerator
 from .support.arguments import check_real
-from .support.locks import thread_lock
+from .support.locks import DeviceLock, thread_lock
 
 # Overlays on one board share its DMA and IP, so they share a lock.
-_board_locks: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+_board_locks: weakref.WeakKeyDictionary[Any, DeviceLock] = weakref.WeakKeyDictionary()
 _board_locks_guard = thread_lock()
 
 
@@ -41,20 +41,12 @@ class MMulOverlay(Accelerator, pynq.Overlay):
         device: Any = None,
     ) -> None:
         started = time.perf_counter()
-        platform: Platform
-        if isinstance(device, Platform):
-            platform = device
-        else:
-            platform = kria = RealKria(device)
-            device = kria.device
+        platform, device = _platform_of(device)
         path = Path(platform.find_bitfile(config) if bitfile is None else bitfile).absolute()
         check_bitfile(path)
 
         Accelerator.__init__(self, FpgaBackend(platform, path))
-        with _board_locks_guard:
-            if device not in _board_locks:
-                _board_locks[device] = platform.new_lock()
-        self._lock = _board_locks[device]
+        self._lock = _lock_of(device, platform)
         with self._lock.held():
             platform.prepare(path, download)
             pynq.Overlay.__init__(self, str(path), download=False, device=device)
@@ -96,6 +88,7 @@ class MMulOverlay(Accelerator, pynq.Overlay):
         return self.backend.platform.waveform(path)
 
     def __getattr__(self, name: str) -> Any:
+        """pynq's driver of a block, such as `dma`, once it is known to be safe to touch."""
         # Once another overlay is loaded, pynq raises RuntimeError for any name, which breaks hasattr.
         if "_ip_map" not in vars(self) or name not in self.ip_dict:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
@@ -105,3 +98,18 @@ class MMulOverlay(Accelerator, pynq.Overlay):
             with self._lock.held():
                 self.backend.runner.reset()
         return getattr(self._ip_map, name)
+
+
+def _platform_of(device: Any) -> tuple[Platform, Any]:
+    """The platform and the `pynq.Device`. A simulated board is both, and None stands for this machine's."""
+    if isinstance(device, Platform):
+        return device, device
+    kria = RealKria(device)
+    return kria, kria.device
+
+
+def _lock_of(device: Any, platform: Platform) -> DeviceLock:
+    with _board_locks_guard:
+        if device not in _board_locks:
+            _board_locks[device] = platform.new_lock()
+        return _board_locks[device]

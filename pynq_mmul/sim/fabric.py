@@ -32,6 +32,7 @@ class Fabric:
     """One native board. Calls keep the GIL, so a buffer cannot be unmapped while the clock runs."""
 
     def __init__(self, library: Path, private: bool = False) -> None:
+        """`private` loads a copy of the library, as the HLS form needs: its memories are static variables."""
         self.library = load_library(library, ctypes.PyDLL, private)
         for name, (result, *arguments) in _SIGNATURES.items():
             function = getattr(self.library, name)
@@ -50,6 +51,7 @@ class Fabric:
         return self.library.board_nanoseconds(self.handle) / 1e9
 
     def program(self) -> None:
+        """Starts the fabric afresh, as a bitstream does."""
         self.checked(self.library.board_program(self.handle))
 
     def read(self, address: int) -> int:
@@ -71,7 +73,7 @@ class Fabric:
         self.library.board_set_ddr_rate(self.handle, bytes_per_cycle)
 
     def record(self, path: Path | None) -> int:
-        """None ends the recording, and returns the errno of any write that failed."""
+        """Starts to record a waveform. None ends that, and returns the errno of any write that failed."""
         return self.checked(self.library.board_record(self.handle, path and os.fsencode(path)))
 
     def checked(self, status: int) -> int:

@@ -20,29 +20,16 @@ def simulated_hwh(config: Config, form: str) -> bytes:
     _interface(processor, _MASTER, "MASTER")
     memory_map = SubElement(processor, "MEMORYMAP")
     for cell, (vlnv, settings) in design.addressed_cells(config, form).items():
-        _interface(_module(modules, cell.name, vlnv, dict(settings)), cell.interface, "SLAVE")
-        SubElement(
-            memory_map,
-            "MEMRANGE",
-            ADDRESSBLOCK=design.register_segment(vlnv),
-            BASENAME="C_BASEADDR",
-            BASEVALUE=f"{cell.address:#x}",
-            HIGHNAME="C_HIGHADDR",
-            HIGHVALUE=f"{cell.address + design.ADDRESS_RANGE - 1:#x}",
-            INSTANCE=cell.name,
-            IS_DATA="TRUE",
-            IS_INSTRUCTION="TRUE",
-            MASTERBUSINTERFACE=_MASTER,
-            MEMTYPE="REGISTER",
-            SLAVEBUSINTERFACE=cell.interface,
-        )
+        module = _module(modules, cell.name, vlnv, dict(settings))
+        _interface(module, cell.interface, "SLAVE")
+        _address_range(memory_map, cell, vlnv)
     if clocks.has_mmcm(config):
         _module(modules, clocks.CLOCKS_NAME, design.module_vlnv(clocks.CLOCKS_TOP), {})
     return tostring(system, encoding="utf-8", xml_declaration=True)
 
 
 def _processor_settings(config: Config) -> dict[str, object]:
-    """The design's own, over those that Vivado works out for the four clocks."""
+    """The processor's parameters: those that Vivado works out for its four clocks, and the design's own."""
     divisor = clocks.pl_clk0_divisor(config)
     settings: dict[str, object] = {}
     for clock in range(4):
@@ -53,12 +40,27 @@ def _processor_settings(config: Config) -> dict[str, object]:
         settings[f"{prefix}DIVISOR1"] = 1
         settings[f"{prefix}FREQMHZ"] = settings[f"{prefix}ACT_FREQMHZ"] = clocks.pl_clk0_mhz(config)
     settings |= design.processor_settings(config)
-    # pynq sets the width of each port by these.
-    return settings | {
-        name.replace("PSU__", "C_").replace("__", "_"): value
-        for name, value in settings.items()
-        if "WIDTH" in name
-    }
+    for name in [name for name in settings if "WIDTH" in name]:  # pynq sets the ports by their other names
+        settings[name.replace("PSU__", "C_").replace("__", "_")] = settings[name]
+    return settings
+
+
+def _address_range(memory_map: Element, cell: design.Cell, vlnv: str) -> None:
+    SubElement(
+        memory_map,
+        "MEMRANGE",
+        ADDRESSBLOCK=design.register_segment(vlnv),
+        BASENAME="C_BASEADDR",
+        BASEVALUE=f"{cell.address:#x}",
+        HIGHNAME="C_HIGHADDR",
+        HIGHVALUE=f"{cell.address + design.ADDRESS_RANGE - 1:#x}",
+        INSTANCE=cell.name,
+        IS_DATA="TRUE",
+        IS_INSTRUCTION="TRUE",
+        MASTERBUSINTERFACE=_MASTER,
+        MEMTYPE="REGISTER",
+        SLAVEBUSINTERFACE=cell.interface,
+    )
 
 
 def _module(modules: Element, name: str, vlnv: str, settings: dict[str, object]) -> Element:

@@ -62,7 +62,8 @@ class LinkedKria(SimulatedKria):
         super().__init__(form, config)
         self.link = link
         self.native = _load(network_library(config))
-        self.node = self.native.node_create(self.fabric.handle, round(8e12 / LINE_RATES[link]))
+        picoseconds_a_byte = round(8e12 / LINE_RATES[link])
+        self.node = self.native.node_create(self.fabric.handle, picoseconds_a_byte)
         weakref.finalize(self, self.native.node_destroy, self.node).atexit = False
 
     def download(self, bitstream: Any, parser: Any = None) -> None:

@@ -16,7 +16,7 @@ class SimulatedRing:
     """Port 1 of each board is cabled to port 0 of the next."""
 
     def __init__(self, boards: list[LinkedKria]) -> None:
-        self.boards, size = boards, len(boards)
+        self.boards = boards
         self.running = Stopwatch()  # times `run`
         self._native = self.boards[0].native
         self._handle = self._native.ring_create()
@@ -26,8 +26,9 @@ class SimulatedRing:
         destroy = self._native.ring_destroy
         weakref.finalize(self, lambda handle, _: destroy(handle), self._handle, self.boards).atexit = False
         self._cables: dict[Port, Port] = {}
-        for index in range(size if size > 1 else 0):
-            self.connect((index, 1), ((index + 1) % size, 0))
+        if len(boards) > 1:
+            for index in range(len(boards)):
+                self.connect((index, 1), ((index + 1) % len(boards), 0))
 
     @property
     def cycle(self) -> int:
@@ -46,13 +47,13 @@ class SimulatedRing:
         self.cut(other)
         for near, far in ((one, other), (other, one)):
             self._cables[near] = far
-            self._native.node_lead(self._node(near), near[1], self._node(far), far[1])
+            self._native.node_lead(*self._native_port(near), *self._native_port(far))
 
     def cut(self, port: Port) -> None:
         """Takes out the cable in `port`."""
         port = self._checked(port)
         for end in (port, self._cables.get(port, port)):
-            self._native.node_lead(self._node(end), end[1], None, 0)
+            self._native.node_lead(*self._native_port(end), None, 0)
             self._cables.pop(end, None)
 
     def set_noise(
@@ -63,7 +64,7 @@ class SimulatedRing:
             raise ValueError(f"{dropped} and {corrupted} are not shares of a cable's frames")
         for index, board in enumerate(self.boards):
             for port in (0, 1):
-                own_seed = seed << 8 | 2 * index | port
+                own_seed = (seed << 8) | (2 * index) | port
                 self._native.node_set_noise(board.node, port, dropped, corrupted, longest_frame, own_seed)
 
     @contextmanager
@@ -91,5 +92,6 @@ class SimulatedRing:
                 return int(board), int(side)
         raise ValueError(f"a ring of {len(self.boards)} boards has no port {port}; a port is (board, 0 or 1)")
 
-    def _node(self, port: Port) -> int:
-        return self.boards[port[0]].node
+    def _native_port(self, port: Port) -> tuple[int, int]:
+        board, side = port
+        return self.boards[board].node, side

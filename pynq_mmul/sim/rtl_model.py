@@ -60,18 +60,19 @@ def _verilate(what: str, blocks: dict[str, Sources], native: Sources) -> Path:
     def build(folder: Path) -> None:
         units = [path.name for path in write_sources(native, folder) if path.suffix == ".cpp"]
         *others, last = blocks
-        for top, sources in blocks.items():
-            write_sources(sources, folder)
-            linking = [
-                *LINKING_FLAGS,
-                *units,
-                "-LDFLAGS",
-                " ".join(f"V{name}__ALL.a" for name in others) or " ",
-            ]
-            # Verilator's makefiles refuse a folder whose name has a space, though relative paths work there.
-            making = ["-MAKEFLAGS", "CURDIR=.", "-j", str(os.cpu_count()), *linking * (top == last)]
-            run_tool([*verilator(), *VERILATOR_FLAGS, "--top-module", top, *making, *sources], folder)
+        for top in others:
+            _build_model(top, blocks[top], folder)
+        # The last model's build also compiles the native code, and links everything.
+        archives = [flag for top in others for flag in ("-LDFLAGS", f"V{top}__ALL.a")]
+        _build_model(last, blocks[last], folder, *LINKING_FLAGS, *units, *archives)
 
     texts = [text for sources in (*blocks.values(), native) for text in sources.values()]
     inputs = [*VERILATOR_FLAGS, *LINKING_FLAGS, *texts]
     return cached_build(f"building {what} with Verilator", LIBRARY, inputs, build)
+
+
+def _build_model(top: str, sources: Sources, folder: Path, *more_flags: str) -> None:
+    write_sources(sources, folder)
+    # Verilator's makefiles refuse a folder whose name has a space, though relative paths work there.
+    making = ["-MAKEFLAGS", "CURDIR=.", "-j", str(os.cpu_count())]
+    run_tool([*verilator(), *VERILATOR_FLAGS, "--top-module", top, *making, *more_flags, *sources], folder)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import filelock
@@ -17,6 +18,7 @@ import platformdirs
 from ..errors import DeviceError
 from .progress import Progress, say
 
+KEY_DIGITS = 24
 LOCK_SECONDS = 1800
 LOG_LINES_SHOWN = 30
 
@@ -33,38 +35,49 @@ def cached_build(
     `inputs` is all that the product depends on: a Path counts by its content, a str as it stands.
     A damaged product is built again.
     """
-    key = hashlib.sha256(platform.machine().encode())
-    for item in inputs:
-        key.update(hashlib.sha256(item.read_bytes() if isinstance(item, Path) else item.encode()).digest())
-    entry = cache_folder() / key.hexdigest()[:24]
-    target, seal = entry / product, entry / f"{product}.sha256"
-    if _is_whole(target, seal):
+    target = cache_folder() / _key(inputs) / product
+    if _is_whole(target):
         return target
     try:
-        entry.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(entry / "lock")
-        try:
-            lock.acquire(timeout=1)
-        except filelock.Timeout:
-            say(f"{task}: waiting for another process that is doing the same")
-            lock.acquire(timeout=LOCK_SECONDS)
-        try:
-            if not _is_whole(target, seal):
-                with Progress(task, ticking=True), scratch_folder() as folder:
-                    build(Path(folder))
-                    if not Path(folder, product).is_file():
-                        raise DeviceError(f"{task}: the tools reported success, but made no {product}")
-                    # Renamed into place, since another process may have the old file mapped.
-                    os.replace(shutil.copy(Path(folder, product), entry / "draft"), target)
-                seal.write_bytes(_digest(target))
-        finally:
-            lock.release()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _take_lock(task, target.with_name("lock")):
+            if not _is_whole(target):  # unless the process that held the lock has made it
+                _build_into(target, task, build)
     except OSError as error:
         raise DeviceError(
             f"cannot use the build cache {cache_folder()} ({error}); "
             "set PYNQ_MMUL_CACHE to a folder that you can write to"
         ) from error
     return target
+
+
+def _key(inputs: Iterable[Path | str]) -> str:
+    key = hashlib.sha256(platform.machine().encode())
+    for item in inputs:
+        content = item.read_bytes() if isinstance(item, Path) else item.encode()
+        key.update(hashlib.sha256(content).digest())
+    return key.hexdigest()[:KEY_DIGITS]
+
+
+def _take_lock(task: str, path: Path) -> AbstractContextManager[object]:
+    """Waits for the lock, and returns a context whose end releases it."""
+    lock = filelock.FileLock(path)
+    try:
+        return lock.acquire(timeout=1)
+    except filelock.Timeout:
+        say(f"{task}: waiting for another process that is doing the same")
+        return lock.acquire(timeout=LOCK_SECONDS)
+
+
+def _build_into(target: Path, task: str, build: Callable[[Path], None]) -> None:
+    with Progress(task, ticking=True), scratch_folder() as folder:
+        build(Path(folder))
+        made = Path(folder, target.name)
+        if not made.is_file():
+            raise DeviceError(f"{task}: the tools reported success, but made no {target.name}")
+        # Renamed into place, since another process may have the old file mapped.
+        os.replace(shutil.copy(made, target.with_name("draft")), target)
+    _seal_of(target).write_bytes(_digest(target))
 
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
@@ -76,7 +89,7 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 def load_library(path: Path, kind: type[ctypes.CDLL] = ctypes.CDLL, private: bool = False) -> ctypes.CDLL:
-    """`private` loads a copy, for a library that keeps its state in static variables."""
+    """Loads a shared library. `private` loads a copy, for one that keeps its state in static variables."""
     try:
         if not private:
             return kind(str(path))
@@ -117,8 +130,13 @@ def _digest(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).hexdigest().encode()
 
 
-def _is_whole(target: Path, seal: Path) -> bool:
+def _seal_of(target: Path) -> Path:
+    """The file that holds a product's digest. It is written last."""
+    return target.with_name(f"{target.name}.sha256")
+
+
+def _is_whole(target: Path) -> bool:
     try:
-        return seal.read_bytes() == _digest(target)
+        return _seal_of(target).read_bytes() == _digest(target)
     except OSError:
         return False

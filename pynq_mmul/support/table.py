@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Table:
+    """Rows of text under a title, with a note below. It prints as Markdown, and shows so in a notebook."""
+
     title: str  # names the device, and says "simulated" where it was
     columns: list[str]
     rows: list[list[str]] = field(default_factory=list)
@@ -15,11 +17,14 @@ class Table:
 
     def __str__(self) -> str:
         widths = [max(map(len, column)) for column in zip(self.columns, *self.rows, strict=True)]
-        lines = [
-            "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |"
-            for row in [self.columns, ["-" * width for width in widths], *self.rows]
-        ]
-        return "\n\n".join(filter(None, [self.title, "\n".join(lines), self.note]))
+
+        def line(row: list[str]) -> str:
+            cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+            return f"| {' | '.join(cells)} |"
+
+        rule = ["-" * width for width in widths]
+        body = "\n".join(map(line, [self.columns, rule, *self.rows]))
+        return "\n\n".join(part for part in (self.title, body, self.note) if part)
 
     def _repr_markdown_(self) -> str:
         return str(self)

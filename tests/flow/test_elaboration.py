@@ -16,6 +16,8 @@ from pynq_mmul.hardware.clocks import has_mmcm
 from pynq_mmul.hardware.config import config_names, load_config
 from pynq_mmul.hardware.sources import write_sources
 
+pytestmark = pytest.mark.slow
+
 PRIMITIVES = "BUFG|BUFGCE_DIV|DSP48E2|IDDRE1|IDELAYE3|IOBUF|MMCME4_BASE|ODDRE1"
 PROJECTS = [
     (name, form)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "board_config.h"
 
@@ -10,6 +11,7 @@ namespace {
 constexpr uint32_t FIRST_POLL_CYCLES = 64, SETTLE_CYCLES = 8;
 constexpr int ACCESS_CYCLES = 1000;  // far more than a working slave takes
 constexpr int PROGRAM_RESET_CYCLES = 32;
+constexpr char NO_ANSWER[] = "nothing answered a register access, which hangs a real board";
 
 bool within(uint32_t address, uint32_t base) { return address - base < ADDRESS_RANGE; }
 
@@ -19,12 +21,14 @@ struct TlastFaults {
 constexpr TlastFaults IN_FAULTS = {FAULT_EARLY_TLAST_IN, FAULT_LATE_TLAST_IN, FAULT_MISSING_TLAST_IN};
 constexpr TlastFaults OUT_FAULTS = {FAULT_EARLY_TLAST_OUT, FAULT_LATE_TLAST_OUT, FAULT_MISSING_TLAST_OUT};
 
-// A late TLAST comes on an extra beat. Returns true if that is due after this one.
-bool move_tlast(Stream &stream, uint32_t faults, const TlastFaults &kinds, bool overrunning) {
-  const bool ended = stream.beat.last;
-  if (faults & (kinds.early | kinds.late | kinds.missing)) stream.beat.last = faults & kinds.early || overrunning;
-  stream.valid |= overrunning;
-  return ended && !overrunning && faults & kinds.late;
+// Puts TLAST where the faults want it. A late one comes on an extra beat, which `overruns` says is due now.
+// Returns true if one is due after this beat.
+bool move_tlast(Stream &stream, uint32_t faults, const TlastFaults &kinds, bool overruns) {
+  const bool ends_packet = stream.beat.last;
+  const bool is_early = faults & kinds.early, is_late = faults & kinds.late, is_missing = faults & kinds.missing;
+  if (is_early || is_late || is_missing) stream.beat.last = is_early || overruns;
+  if (overruns) stream.valid = true;
+  return is_late && ends_packet && !overruns;
 }
 
 // No exception may cross into Python: the call returns -1 instead, and board_failure says why.
@@ -48,7 +52,7 @@ void Board::program() {
   sequencer = make_sequencer(memory, faults);
   ports_ = Ports();
   ports_.reset = true;
-  dma.write(0, 4);
+  dma.reset();
   for (int i = 0; i < PROGRAM_RESET_CYCLES; i++) advance();
   ports_.reset = false;
 }
@@ -63,48 +67,67 @@ bool Board::tick() {
   else ip->tick(ports_);
   if (waveform) waveform->record(ports_, sequencer_access_.pending ? sequencer_access_ : ports_.access);
   sequencer->clock(ports_, dma_ports_, sequencer_access_);
-  return dma.clock(dma_ports_) || (was_busy && !sequencer->busy());
+  const bool transfer_ended = dma.clock(dma_ports_);
+  return transfer_ended || (was_busy && !sequencer->busy());
 }
 
 void Board::tick_faulty_ip() {
-  Stream *inputs[] = {&ports_.in, &ports_.side, &ports_.weight};
-  const bool stalled = faults & FAULT_STALLED_IP, out_ready = ports_.out.ready;
-  bool ended[3];
-  for (int i = 0; i < 3; i++) {
-    ended[i] = move_tlast(*inputs[i], faults, IN_FAULTS, overrunning_[i]);
-    inputs[i]->valid &= !stalled;
+  const auto inputs = ports_.inputs();
+  const bool is_stalled = faults & FAULT_STALLED_IP;
+
+  // What the IP is shown.
+  bool input_will_overrun[Ports::INPUTS];
+  for (int i = 0; i < Ports::INPUTS; i++) {
+    input_will_overrun[i] = move_tlast(*inputs[i], faults, IN_FAULTS, input_overruns_[i]);
+    if (is_stalled) inputs[i]->valid = false;
   }
-  ports_.out.ready &= !stalled;
+  const bool sequencer_is_ready = ports_.out.ready;
+  if (is_stalled) ports_.out.ready = false;
   ip->tick(ports_);
-  ports_.out.ready = out_ready;
-  ports_.out.valid &= !stalled;
-  for (int i = 0; i < 3; i++) {
-    inputs[i]->ready &= !stalled;
-    if (inputs[i]->moves()) overrunning_[i] = ended[i];
+
+  // What the sequencer is shown.
+  ports_.out.ready = sequencer_is_ready;
+  if (is_stalled) ports_.out.valid = false;
+  for (int i = 0; i < Ports::INPUTS; i++) {
+    if (is_stalled) inputs[i]->ready = false;
+    if (inputs[i]->moves()) input_overruns_[i] = input_will_overrun[i];
   }
-  const bool out_ended = move_tlast(ports_.out, faults, OUT_FAULTS, overrunning_[3]);
-  if (ports_.out.moves()) overrunning_[3] = out_ended;
-  if (ports_.reset) std::fill_n(overrunning_, 4, false);
+  const bool output_will_overrun = move_tlast(ports_.out, faults, OUT_FAULTS, output_overruns_);
+  if (ports_.out.moves()) output_overruns_ = output_will_overrun;
+
+  if (ports_.reset) {
+    std::fill_n(input_overruns_, Ports::INPUTS, false);
+    output_overruns_ = false;
+  }
 }
 
-// A host that reads a register again with no write between is waiting, so time passes: more with each
-// read, up to POLL_CYCLES, but only until a program or a DMA transfer ends.
+// A host that reads a register again with no write between is waiting, so time passes.
 uint32_t Board::read(uint32_t address) {
   const uint32_t value = read_now(address);
-  const bool in_dma = within(address, DMA_ADDRESS);
-  // Of the sequencer's registers only the first is waited for, and while it halts, for another bit.
-  const bool is_first = address % ADDRESS_RANGE == 0, in_sequencer = within(address, SEQUENCER_ADDRESS);
-  const uint32_t awaited = in_sequencer && ports_.reset ? SEQUENCER_QUIET : CONTROL_IDLE;
-  const bool is_over = in_dma ? dma.is_idle_status(address - DMA_ADDRESS) : is_first ? value & awaited : in_sequencer;
-  if (is_over || read_since_write_.insert(address).second) return value;
+  if (ends_wait(address, value)) return value;
+  const bool is_first_read = read_since_write_.insert(address).second;
+  if (is_first_read) return value;
+  run_for_a_poll();
+  return read_now(address);
+}
 
+// Whether a host that has read this value has nothing to wait for.
+bool Board::ends_wait(uint32_t address, uint32_t value) const {
+  if (within(address, DMA_ADDRESS)) return dma.is_idle_status(address - DMA_ADDRESS);
+  const bool is_state = address % ADDRESS_RANGE == 0;
+  if (!within(address, SEQUENCER_ADDRESS)) return is_state && value & CONTROL_IDLE;
+  if (!is_state) return true;  // nobody waits for the sequencer's other registers
+  return value & (ports_.reset ? SEQUENCER_QUIET : CONTROL_IDLE);
+}
+
+// Each poll takes longer than the last, up to POLL_CYCLES, but stops soon after a program or a transfer ends.
+void Board::run_for_a_poll() {
   poll_cycles_ = std::min<uint32_t>(POLL_CYCLES, std::max(FIRST_POLL_CYCLES, 4 * poll_cycles_));
   polling = true;
   for (uint32_t left = poll_cycles_; left; left--) {
     if (advance()) left = std::min(left, SETTLE_CYCLES);
   }
   polling = false;
-  return read_now(address);
 }
 
 uint32_t Board::read_now(uint32_t address) {
@@ -126,19 +149,20 @@ void Board::write(uint32_t address, uint32_t value) {
   advance();
 }
 
+// Runs the clock until a block has answered on its AXI-Lite port.
 uint32_t Board::access(uint32_t address, bool write, uint32_t value) {
   if (!ip) throw std::runtime_error("a register was touched with no bitstream loaded, which hangs a real board");
   const bool to_sequencer = within(address, SEQUENCER_ADDRESS);
-  if (to_sequencer || within(address, IP_ADDRESS) || (HAS_NETWORK && within(address, NETWORK_ADDRESS))) {
-    Access &access = to_sequencer ? sequencer_access_ : ports_.access;
-    access = {address, value, write, true};
-    accessed = true;
-    for (int i = 0; i < ACCESS_CYCLES && access.pending; i++) advance();
-    accessed = false;
-    if (!access.pending) return access.data;
-    access.pending = false;
-  }
-  throw std::runtime_error("nothing answered a register access, which hangs a real board");
+  const bool to_ip = within(address, IP_ADDRESS) || (HAS_NETWORK && within(address, NETWORK_ADDRESS));
+  if (!to_sequencer && !to_ip) throw std::runtime_error(NO_ANSWER);
+
+  Access &access = to_sequencer ? sequencer_access_ : ports_.access;
+  access = {address, value, write, true};
+  accessed = true;
+  for (int i = 0; i < ACCESS_CYCLES && access.pending; i++) advance();
+  accessed = false;
+  if (std::exchange(access.pending, false)) throw std::runtime_error(NO_ANSWER);
+  return access.data;
 }
 
 #pragma GCC visibility push(default)
@@ -155,13 +179,19 @@ void board_map(Board *board, uint64_t address, uint8_t *bytes, uint64_t size) { 
 void board_unmap(Board *board, uint64_t address) { board->memory.unmap(address); }
 
 int64_t board_program(Board *board) {
-  return guarded(board, [&] { return board->program(), 0; });
+  return guarded(board, [&] {
+    board->program();
+    return 0;
+  });
 }
 int64_t board_read(Board *board, uint32_t address) {
   return guarded(board, [&] { return board->read(address); });
 }
 int64_t board_write(Board *board, uint32_t address, uint32_t value) {
-  return guarded(board, [&] { return board->write(address, value), 0; });
+  return guarded(board, [&] {
+    board->write(address, value);
+    return 0;
+  });
 }
 // A null path ends the recording.
 int64_t board_record(Board *board, const char *path) {

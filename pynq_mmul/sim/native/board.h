@@ -39,13 +39,16 @@ class Board {
 
  private:
   uint32_t read_now(uint32_t address);
+  bool ends_wait(uint32_t address, uint32_t value) const;
+  void run_for_a_poll();
   uint32_t access(uint32_t address, bool write, uint32_t value);
   void tick_faulty_ip();
 
   Ports ports_;
   DmaPorts dma_ports_;
   Access sequencer_access_;
-  bool overrunning_[4] = {};  // for each data stream: a late TLAST's extra beat is due
+  // For each data stream, whether the extra beat of a late TLAST is due.
+  bool input_overruns_[Ports::INPUTS] = {}, output_overruns_ = false;
   std::set<uint32_t> read_since_write_;
   uint32_t poll_cycles_ = 0;
 };

@@ -13,6 +13,8 @@ class Dma {
 
   uint32_t read(uint32_t offset) const;
   void write(uint32_t offset, uint32_t value);
+  // As the reset bit does. It has no effect during another reset.
+  void reset();
   // Whether `offset` is the status register of a channel with no transfer under way.
   bool is_idle_status(uint32_t offset) const;
 
@@ -25,16 +27,19 @@ class Dma {
   using Beat = NarrowStream::Beat;
 
   struct Channel {
-    uint32_t control = 0x10002, status = 1, length = 0;
+    uint32_t control = 0x10002, status = 1, length = 0;  // the registers, as a reset leaves them
     uint64_t address = 0;
-    bool busy = false, ending = false;  // the second waits for memory to answer the last write
-    uint32_t moved = 0, delay = 0;
+    bool busy = false;
+    bool ending = false;  // it waits for memory to answer the last write
+    uint32_t moved = 0;   // bytes
+    uint32_t delay = 0;   // cycles until memory answers
 
+    void write_control(uint32_t value);
+    void start(uint32_t bytes);
     void complete();
     void fail(uint32_t error_bit);
   };
 
-  void write_channel(Channel &channel, uint32_t offset, uint32_t value);
   void offer_beat();
   void store_beat(Beat beat);
 

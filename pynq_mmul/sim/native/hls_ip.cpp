@@ -25,11 +25,7 @@ class HlsIp : public Ip {
   ~HlsIp() noexcept override { clear(); }
 
   void tick(Ports &ports) override {
-    Stream *inputs[] = {&ports.in, &ports.side, &ports.weight};
-    for (int i = 0; i < 3; i++) inputs[i]->ready = awaited_[i];
-    ports.job.ready = state_ == FOLLOWING;
-    if ((ports.out.valid = state_ == SENDING && !ports.reset)) ports.out.beat = sending_;
-    if ((ports.status.valid = state_ == REPORTING && !ports.reset)) store(status_, ports.status.beat.data);
+    drive(ports);
     if (ports.reset) return clear();
 
     if (state_ == RUNNING) {
@@ -38,21 +34,24 @@ class HlsIp : public Ip {
     }
     if (ports.status.moves()) end_job();
     if (ports.out.moves()) send_next();
-    for (int i = 0; i < 3; i++) {
+    const auto inputs = ports.inputs();
+    for (int i = 0; i < Ports::INPUTS; i++) {
       if (inputs[i]->moves()) receive(i, inputs[i]->beat);
     }
     if (ports.job.moves()) take_job_beat(ports.job.beat.data);
-    if (ports.access.pending) {
-      ports.access.pending = false;
-      const uint32_t offset = ports.access.address % (1 << mmul::ADDRESS_BITS);
-      if (ports.access.write) write(offset, ports.access.data);
-      else ports.access.data = read(offset);
-    }
+    if (ports.access.pending) serve(ports.access);
   }
 
  private:
-  enum State { IDLE, FOLLOWING, RECEIVING, RUNNING, SENDING, REPORTING };
-  static constexpr int INPUTS = 1 + mmul::ARG_WORDS, OUTPUTS = 2 + mmul::RESULT_WORDS;
+  enum State {
+    IDLE,
+    FOLLOWING,  // it waits for a job from the sequencer
+    RECEIVING,  // it gathers the job's packets
+    RUNNING,    // the job waits for a neighbour's pipe
+    SENDING,
+    REPORTING,  // it offers the job's status to the sequencer
+  };
+  static constexpr int INPUTS = 1 + mmul::ARG_WORDS, OUTPUTS = 2 + mmul::RESULT_WORDS;  // registers
 
   struct Job {
     uint32_t head;
@@ -62,6 +61,23 @@ class HlsIp : public Ip {
     uint32_t inputs[INPUTS], outputs[OUTPUTS];
     bool finished;
   };
+
+  void drive(Ports &ports) const {
+    const auto inputs = ports.inputs();
+    for (int i = 0; i < Ports::INPUTS; i++) inputs[i]->ready = awaited_[i];
+    ports.job.ready = state_ == FOLLOWING;
+    ports.out.valid = state_ == SENDING && !ports.reset;
+    if (ports.out.valid) ports.out.beat = sending_;
+    ports.status.valid = state_ == REPORTING && !ports.reset;
+    if (ports.status.valid) store(status_, ports.status.beat.data);
+  }
+
+  void serve(Access &access) {
+    access.pending = false;
+    const uint32_t offset = access.address % (1 << mmul::ADDRESS_BITS);
+    if (access.write) write(offset, access.data);
+    else access.data = read(offset);
+  }
 
   void clear() {
     pipes_.clear();
@@ -113,7 +129,7 @@ class HlsIp : public Ip {
     mmul::Plans plans;
     const mmul::Packets packets = mmul::plan_job(job_.head & mmul::OPCODE_MASK, job_.args, plans);
     const mmul::Length lengths[] = {packets.in, packets.side, packets.weight};
-    for (int i = 0; i < 3; i++) awaited_[i] = !packets.error && lengths[i];
+    for (int i = 0; i < Ports::INPUTS; i++) awaited_[i] = !packets.error && lengths[i];
     state_ = RECEIVING;
     run_if_ready();
   }
@@ -151,7 +167,11 @@ class HlsIp : public Ip {
   }
 
   void send_next() {
-    if (out_.empty()) return follows_ ? void(state_ = REPORTING) : end_job();
+    if (out_.empty()) {
+      if (follows_) state_ = REPORTING;
+      else end_job();
+      return;
+    }
     const mmul::Beat beat = out_.read();
     store(beat.data, sending_.data);
     sending_.keep = beat.keep;
@@ -164,12 +184,13 @@ class HlsIp : public Ip {
     state_ = registers_.finished ? IDLE : FOLLOWING;
   }
 
-  mmul::Port in_[3] = {{"in_stream"}, {"side_stream"}, {"weight_stream"}}, out_{"out_stream"};
+  mmul::Port in_[Ports::INPUTS] = {{"in_stream"}, {"side_stream"}, {"weight_stream"}}, out_{"out_stream"};
   HlsPipes pipes_;
   Registers registers_ = {};
   Job job_ = {};
   int job_beats_ = 0;
-  bool follows_ = false, awaited_[3] = {};
+  bool follows_ = false;              // its jobs come from the sequencer
+  bool awaited_[Ports::INPUTS] = {};  // the job still lacks this input's packet
   Stream::Beat sending_ = {};
   mmul::Word status_ = 0;
   State state_ = IDLE;

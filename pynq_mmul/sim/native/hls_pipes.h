@@ -33,21 +33,27 @@ class HlsPipes {
     const int awaited = awaited_;
     for (int p = 0; p < 2; p++) {
       PipeStream &leaving = ports.to_neighbour[p], &arriving = ports.from_neighbour[p];
-      if (!offering_[p] && (offering_[p] = !to[p].empty())) offered_[p] = to[p].read();
+      if (!offering_[p] && !to[p].empty()) {
+        offered_[p] = to[p].read();
+        offering_[p] = true;
+      }
       leaving.word = offered_[p];
       leaving.valid = offering_[p];
       if (leaving.moves()) offering_[p] = false;
       arriving.ready = p == awaited;
-      if (arriving.moves()) from[p].write(arriving.word), resume();
+      if (arriving.moves()) {
+        from[p].write(arriving.word);
+        resume();
+      }
     }
   }
 
-  bool busy() const { return awaited_ >= 0 || offering_[0] || offering_[1] || !to[0].empty() || !to[1].empty(); }
+  bool busy() const { return awaited_ != NONE || offering_[0] || offering_[1] || !to[0].empty() || !to[1].empty(); }
 
   // A reset unwinds a job that is waiting.
   void clear() {
     resetting_ = true;
-    if (awaited_ >= 0) resume();
+    if (awaited_ != NONE) resume();
     resetting_ = offering_[0] = offering_[1] = false;
     for (mmul::Pipe &pipe : to) {
       while (!pipe.empty()) pipe.read();
@@ -58,8 +64,9 @@ class HlsPipes {
 
  private:
   struct Reset {};
+  static constexpr int NONE = -1;
   static constexpr size_t STACK_BYTES = 8 << 20;
-  static inline HlsPipes *starting_;
+  static inline HlsPipes *starting_;  // makecontext's function can take no pointer
 
   void run() {
     try {
@@ -71,7 +78,7 @@ class HlsPipes {
   }
 
   void resume() {
-    awaited_ = -1;
+    awaited_ = NONE;
     swapcontext(&board_, &engine_);
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
@@ -86,7 +93,7 @@ class HlsPipes {
   ucontext_t board_, engine_;
   std::function<void()> job_;
   std::exception_ptr failure_;
-  int awaited_ = -1;  // the port whose word the job waits for
+  int awaited_ = NONE;  // the port whose word the job waits for
   uint64_t offered_[2] = {};
   bool offering_[2] = {}, resetting_ = false;
 };

@@ -1,6 +1,7 @@
 // What the simulated board needs from the fabric's blocks.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 
@@ -34,7 +35,7 @@ struct PipeStream {
   bool moves() const { return valid && ready; }
 };
 
-// One AXI-Lite access. It may take several cycles.
+// One AXI-Lite access, by the host. It may take several cycles.
 struct Access {
   uint32_t address = 0;
   uint32_t data = 0;
@@ -44,6 +45,10 @@ struct Access {
 
 // Between the sequencer and the IP, or the network block in front of the IP.
 struct Ports {
+  static constexpr int INPUTS = 3;
+  std::array<Stream *, INPUTS> inputs() { return {&in, &side, &weight}; }
+  std::array<const Stream *, INPUTS> inputs() const { return {&in, &side, &weight}; }
+
   Stream in, side, weight, out;
   NarrowStream job, status, net_job, net_status;
   PipeStream to_neighbour[2], from_neighbour[2];  // by port
@@ -56,6 +61,7 @@ struct DmaPorts {
   NarrowStream send, receive;
 };
 
+// The IP in either form, or the network block with the IP behind it.
 class Ip {
  public:
   virtual ~Ip() = default;
@@ -63,6 +69,7 @@ class Ip {
   virtual void tick(Ports &ports) = 0;
 };
 
+// The sequencer's RTL, or its model.
 class Sequencer {
  public:
   virtual ~Sequencer() = default;

@@ -8,8 +8,9 @@
 
 #include "board_config.h"
 
+// Eight bytes of a frame, on their way along a cable.
 struct Word {
-  uint64_t due = 0;  // in picoseconds
+  uint64_t due = 0;  // when it arrives, in picoseconds
   uint64_t data = 0;
   uint8_t keep = 0xff;
   bool last = false, error = false;
@@ -23,11 +24,13 @@ struct LinkCounts {
 
 class Link {
  public:
-  static constexpr uint32_t PREAMBLE = 8, SHORTEST = 60, FCS = 4, GAP = 12, HEADER_BYTES = 32;
+  static constexpr uint32_t PREAMBLE = 8, SHORTEST = 60, FCS = 4, GAP = 12;  // Ethernet's, in bytes
+  static constexpr uint32_t WORD_BYTES = 8, HEADER_BYTES = 32;               // the network block's
 
   // Whether the MAC takes a word in this cycle.
   bool ready(uint64_t cycle) const {
-    return cycle * CLOCK_PERIOD_PS >= (bytes_ ? started_ + bytes_ * byte_ps : free_);
+    const uint64_t next_word = bytes_ ? started_ + bytes_ * byte_ps : free_;
+    return cycle * CLOCK_PERIOD_PS >= next_word;
   }
 
   void transmit(uint64_t cycle, bool valid, uint64_t data, bool last) {
@@ -37,12 +40,10 @@ class Link {
     if (!ready(cycle)) return;
     if (!bytes_) begin();
     if (corrupting_ && random_() % 2) data ^= uint64_t(1) << random_() % 64;
-    bytes_ += 8;
-    corrupting_ |= bytes_ > longest_frame;
-    if (!last) return emit({0, data}, bytes_);
-    if (bytes_ > HEADER_BYTES) counts.payload_offered = offered_;
-    for (; bytes_ < SHORTEST; bytes_ = std::min(bytes_ + 8, SHORTEST), data = 0) emit({0, data}, bytes_);
-    end({0, data, uint8_t(bytes_ == SHORTEST ? 0x0f : 0xff), true, corrupting_});
+    bytes_ += WORD_BYTES;
+    if (bytes_ > longest_frame) corrupting_ = true;
+    if (last) pad_and_end(data);
+    else emit({0, data}, bytes_);
   }
 
   // Spoils the frame under way, as a MAC does when its data stops.
@@ -57,7 +58,8 @@ class Link {
     if (arriving.empty() || arriving.front().due > cycle * CLOCK_PERIOD_PS) return false;
     word = arriving.front();
     arriving.pop_front();
-    if (word_index_++ == 1) has_payload_ = word.data >> 56;
+    if (word_index_ == 1) has_payload_ = word.data >> 56 != 0;  // byte 15 counts the payload's words
+    word_index_++;
     if (word.last && has_payload_) counts.payload_arrived = cycle;
     if (word.last) word_index_ = 0;
     return true;
@@ -85,6 +87,18 @@ class Link {
     counts.corrupted += corrupting_;
   }
 
+  // `data` is the frame's own last word. Zeros bring a short frame up to SHORTEST, which ends in mid-word.
+  void pad_and_end(uint64_t data) {
+    if (bytes_ > HEADER_BYTES) counts.payload_offered = offered_;
+    while (bytes_ < SHORTEST) {
+      emit({0, data}, bytes_);
+      bytes_ = std::min(bytes_ + WORD_BYTES, SHORTEST);
+      data = 0;
+    }
+    const uint8_t keep = bytes_ == SHORTEST ? 0x0f : 0xff;
+    end({0, data, keep, true, corrupting_});
+  }
+
   void emit(Word word, uint32_t bytes_so_far) {
     word.due = started_ + (PREAMBLE + bytes_so_far) * byte_ps + LINK_LATENCY_PS;
     if (destination_) destination_->push_back(word);
@@ -99,7 +113,13 @@ class Link {
 
   std::mt19937_64 random_;
   std::deque<Word> *destination_ = nullptr;
-  uint64_t offered_ = 0, started_ = 0, free_ = 0;
-  uint32_t bytes_ = 0, word_index_ = 0;
-  bool offering_ = false, dropping_ = false, corrupting_ = false, has_payload_ = false;
+  // The frame that is being sent.
+  uint64_t offered_ = 0;  // the cycle in which the block first offered it
+  uint64_t started_ = 0;  // in picoseconds, as is the next
+  uint64_t free_ = 0;     // when the gap after the last frame ends
+  uint32_t bytes_ = 0;    // so far
+  bool offering_ = false, dropping_ = false, corrupting_ = false;
+  // The frame that is being received.
+  uint32_t word_index_ = 0;
+  bool has_payload_ = false;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 #include <map>
 
 #include "board_config.h"
@@ -13,10 +14,11 @@ class Memory {
 
   // Null unless one buffer holds the whole range.
   uint8_t *find(uint64_t address, uint64_t size) const {
-    auto region = regions_.upper_bound(address);
-    if (region == regions_.begin()) return nullptr;
-    const uint64_t offset = address - (--region)->first;
-    return offset + size <= region->second.size ? region->second.bytes + offset : nullptr;
+    const auto after = regions_.upper_bound(address);
+    if (after == regions_.begin()) return nullptr;
+    const auto &[start, region] = *std::prev(after);
+    const uint64_t offset = address - start;
+    return offset + size <= region.size ? region.bytes + offset : nullptr;
   }
 
   int bytes_per_cycle = DDR_BYTES_PER_CYCLE;  // of all ports together
@@ -33,7 +35,8 @@ class Memory {
 constexpr int SLAVE_RESPONSE = 2, DECODE_RESPONSE = 3;
 
 inline int read_response(const uint8_t *bytes, uint32_t faults) {
-  return !bytes || faults & FAULT_SEND_DECODE_ERROR ? DECODE_RESPONSE : faults & FAULT_SEND_SLAVE_ERROR ? SLAVE_RESPONSE : 0;
+  if (!bytes || faults & FAULT_SEND_DECODE_ERROR) return DECODE_RESPONSE;
+  return faults & FAULT_SEND_SLAVE_ERROR ? SLAVE_RESPONSE : 0;
 }
 
 inline int write_response(const uint8_t *bytes, uint32_t faults) {
@@ -42,5 +45,6 @@ inline int write_response(const uint8_t *bytes, uint32_t faults) {
 }
 
 inline int fetch_response(const uint8_t *bytes, uint32_t faults) {
-  return !bytes ? DECODE_RESPONSE : faults & FAULT_FETCH_ERROR ? SLAVE_RESPONSE : 0;
+  if (!bytes) return DECODE_RESPONSE;
+  return faults & FAULT_FETCH_ERROR ? SLAVE_RESPONSE : 0;
 }

@@ -22,55 +22,73 @@ class MemoryPorts {
     allowance_ = std::min(allowance_, BEAT - 1) + memory_.bytes_per_cycle;
     if (!under_way_ && !top.m_axi_ARVALID && !top.m_axi_AWVALID) return;
 
-    for (int p = 0; p < PORTS; p++) {
-      Port &port = ports_[p];
-      if (port.reads.size() < MEMORY_BURSTS && accept(port.reads, top.m_axi_ARVALID, top.m_axi_ARADDR, top.m_axi_ARLEN, p)) {
-        top.m_axi_ARREADY |= 1 << p;
-        port.reads.back().is_fetch = top.m_axi_ARPROT >> 3 * p & 4;
-      }
-      const size_t unanswered = port.writes.size() + port.answers.size();
-      if (unanswered < MEMORY_BURSTS && accept(port.writes, top.m_axi_AWVALID, top.m_axi_AWADDR, top.m_axi_AWLEN, p)) {
-        top.m_axi_AWREADY |= 1 << p;
-      }
-    }
+    for (int p = 0; p < PORTS; p++) take_addresses(top, p);
     if (faults_ & FAULT_STALLED_MEMORY) return;
     for (int p = 0; p < PORTS; p++) answer(top, p);
-    // The directions of all ports take turns at the DDR.
-    const int first = next_turn_;
-    for (int i = 0; i < 2 * PORTS && allowance_ >= BEAT; i++) {
-      const int turn = (first + i) % (2 * PORTS);
-      if ((cycle_ + 2 * (turn % PORTS)) % MEMORY_STALL_PERIOD == 0) continue;  // each port stalls on its own
-      if (turn < PORTS ? read(top, turn) : write(top, turn - PORTS)) next_turn_ = turn + 1;
-    }
+    move_beats(top);
   }
 
  private:
   static constexpr int PORTS = MEMORY_PORTS, BEAT = 16, SHORTEST_BEATS = MEMORY_SHORTEST_RUN / BEAT;
+  static constexpr int ADDRESS_BYTES = 5, STROBE_BYTES = 2, PROT_BITS = 3, PROT_INSTRUCTION = 4;
 
   struct Burst {
-    uint64_t address, due;
-    int beats, moved = 0, response = 0;
+    uint64_t address;
+    uint64_t due;  // the cycle of its first beat if it is a read, and of its answer if it is a write
+    int beats, moved = 0;
     bool is_fetch = false;
   };
+  // A beat that has been written, and is not yet in the DDR.
+  struct Landing {
+    uint64_t address;
+    uint16_t strobes;
+    uint8_t data[BEAT];
+  };
   struct Port {
-    std::deque<Burst> reads, writes, answers;
+    std::deque<Burst> reads, writes, answers;  // a write that has all its beats waits for its answer
+    std::deque<Landing> landings;
     uint64_t read_free = 0, write_free = 0;  // the first cycle after a short burst's penalty
   };
 
-  // `bytes` bytes of a packed signal, whichever type Verilator has given it.
+  // Port p's `bytes` bytes of a packed signal, whichever type Verilator has given it.
   template <typename Pins>
-  static uint64_t field(const Pins &pins, int bytes, int index) {
+  static uint64_t field(const Pins &pins, int bytes, int p) {
     uint64_t value = 0;
-    std::memcpy(&value, reinterpret_cast<const uint8_t *>(&pins) + bytes * index, bytes);
+    std::memcpy(&value, reinterpret_cast<const uint8_t *>(&pins) + bytes * p, bytes);
     return value;
   }
 
   template <typename Addresses, typename Lengths>
-  bool accept(std::deque<Burst> &queue, int valid, const Addresses &addresses, const Lengths &lengths, int p) {
-    if (!(valid >> p & 1)) return false;
-    queue.push_back({field(addresses, 5, p), cycle_ + MEMORY_LATENCY, int(field(lengths, 1, p)) + 1});
+  Burst new_burst(const Addresses &addresses, const Lengths &lengths, int p) {
     under_way_++;
-    return true;
+    return {field(addresses, ADDRESS_BYTES, p), cycle_ + MEMORY_LATENCY, int(field(lengths, 1, p)) + 1};
+  }
+
+  template <typename Top>
+  void take_addresses(Top &top, int p) {
+    Port &port = ports_[p];
+    if (top.m_axi_ARVALID >> p & 1 && port.reads.size() < MEMORY_BURSTS) {
+      port.reads.push_back(new_burst(top.m_axi_ARADDR, top.m_axi_ARLEN, p));
+      port.reads.back().is_fetch = (top.m_axi_ARPROT >> (PROT_BITS * p)) & PROT_INSTRUCTION;
+      top.m_axi_ARREADY |= 1 << p;
+    }
+    if (top.m_axi_AWVALID >> p & 1 && port.writes.size() + port.answers.size() < MEMORY_BURSTS) {
+      port.writes.push_back(new_burst(top.m_axi_AWADDR, top.m_axi_AWLEN, p));
+      top.m_axi_AWREADY |= 1 << p;
+    }
+  }
+
+  // Both directions of all ports take turns at the DDR, for as long as this cycle's allowance lasts.
+  template <typename Top>
+  void move_beats(Top &top) {
+    const int first = next_turn_;
+    for (int i = 0; i < 2 * PORTS && allowance_ >= BEAT; i++) {
+      const int turn = (first + i) % (2 * PORTS), p = turn % PORTS;
+      const bool stalls = (cycle_ + 2 * p) % MEMORY_STALL_PERIOD == 0;  // each port in a cycle of its own
+      if (stalls) continue;
+      const bool has_moved = turn < PORTS ? read(top, p) : write(top, p);
+      if (has_moved) next_turn_ = turn + 1;
+    }
   }
 
   // Counts a beat, and returns whether it ends its burst.
@@ -92,7 +110,8 @@ class MemoryPorts {
     const uint8_t *bytes = memory_.find(burst.address, BEAT);
     if (bytes) std::memcpy(top.m_axi_RDATA.data() + 4 * p, bytes, BEAT);
     top.m_axi_RVALID |= 1 << p;
-    top.m_axi_RRESP |= (burst.is_fetch ? fetch_response(bytes, faults_) : read_response(bytes, faults_)) << 2 * p;
+    const int response = burst.is_fetch ? fetch_response(bytes, faults_) : read_response(bytes, faults_);
+    top.m_axi_RRESP |= response << 2 * p;
     if (move(burst, port.read_free)) {
       top.m_axi_RLAST |= 1 << p;
       port.reads.pop_front();
@@ -107,9 +126,9 @@ class MemoryPorts {
     Port &port = ports_[p];
     if (port.writes.empty() || cycle_ < port.write_free || !(top.m_axi_WVALID >> p & 1)) return false;
     Burst &burst = port.writes.front();
-    Landing landing = {burst.address, uint16_t(field(top.m_axi_WSTRB, 2, p))};
+    Landing landing = {burst.address, uint16_t(field(top.m_axi_WSTRB, STROBE_BYTES, p))};
     std::memcpy(landing.data, top.m_axi_WDATA.data() + 4 * p, BEAT);
-    landings_[p].push_back(landing);
+    port.landings.push_back(landing);
     top.m_axi_WREADY |= 1 << p;
     if (move(burst, port.write_free)) {
       burst.due = cycle_ + MEMORY_LATENCY;
@@ -122,10 +141,12 @@ class MemoryPorts {
   template <typename Top>
   void answer(Top &top, int p) {
     std::deque<Burst> &answers = ports_[p].answers;
+    std::deque<Landing> &landings = ports_[p].landings;
     if (answers.empty() || cycle_ < answers.front().due) return;
     int response = 0;
-    for (int beat = 0; beat < answers.front().beats; beat++, landings_[p].pop_front()) {
-      const Landing &landing = landings_[p].front();
+    for (int beat = 0; beat < answers.front().beats; beat++) {
+      const Landing landing = landings.front();
+      landings.pop_front();
       uint8_t *bytes = memory_.find(landing.address, BEAT);
       response |= write_response(bytes, faults_);
       for (int i = 0; i < BEAT && !response; i++) {
@@ -138,16 +159,11 @@ class MemoryPorts {
     under_way_--;
   }
 
-  struct Landing {
-    uint64_t address;
-    uint16_t strobes;
-    uint8_t data[BEAT];
-  };
-
   const Memory &memory_;
   const uint32_t &faults_;
   Port ports_[PORTS];
-  std::deque<Landing> landings_[PORTS];
   uint64_t cycle_ = 0;
-  int allowance_ = 0, next_turn_ = 0, under_way_ = 0;
+  int allowance_ = 0;  // the bytes that the DDR may still move in this cycle
+  int next_turn_ = 0;
+  int under_way_ = 0;  // bursts, on all ports
 };

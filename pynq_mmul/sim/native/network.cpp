@@ -25,10 +25,12 @@ struct Node {
   uint64_t last_beat = 0;   // the cycle in which data last moved
   uint64_t last_event = 0;  // or a frame passed, or the host wrote
   bool *apart = nullptr;    // see Ring
-  uint8_t waiting = 0;
+  uint8_t waiting = 0;      // a bit for each port that the network block waits at
   uint32_t naps = 0;
 
   bool advance_alone();
+  bool serve_cables(pollfd sockets[2]);
+  void nap(pollfd sockets[2]);
 };
 
 // An IP with no job changes no state, so its clock is stopped to save time.
@@ -47,7 +49,8 @@ class GatedIp {
     linger_--;
     const Access &access = ports.access;
     if (accessing && !access.pending && access.address == IP_ADDRESS) {
-      running_ = access.write ? running_ || access.data & CONTROL_START : !(access.data & CONTROL_IDLE);
+      if (!access.write) running_ = !(access.data & CONTROL_IDLE);
+      else if (access.data & CONTROL_START) running_ = true;
     }
     if (ports.job.moves()) running_ = true;
     if (ports.reset || ports.status.moves()) running_ = false;
@@ -60,7 +63,7 @@ class GatedIp {
   int linger_ = 0;
 };
 
-// Each joins the pins of one port to its link, in NetworkedIp::step.
+// Each joins the pins of one port to its link, in NetworkedIp::clock_block.
 #define RECEIVE_LINK(p)                                                          \
   {                                                                              \
     Word word;                                                                   \
@@ -87,6 +90,7 @@ class GatedIp {
   top.to_##name##_TVALID = ports.to_neighbour[p].valid;       \
   if (ports.from_neighbour[p].moves() || ports.to_neighbour[p].moves()) node_->last_beat = node_->last_event = node_->cycle
 
+// The network block with the IP behind it, which the sequencer takes for one IP.
 class NetworkedIp : public Ip {
  public:
   NetworkedIp(std::shared_ptr<Node> node, std::unique_ptr<Ip> ip) : node_(node), ip_(std::move(ip)) {
@@ -100,7 +104,6 @@ class NetworkedIp : public Ip {
  private:
   void step(Ports &ports, bool links_run) {
     Node &node = *node_;
-    Vmmul_net &top = *block_.top;
     const bool for_network = ports.access.pending && ports.access.address - NETWORK_ADDRESS < ADDRESS_RANGE;
     Access access;
     if (for_network) std::swap(access, ports.access);
@@ -108,33 +111,38 @@ class NetworkedIp : public Ip {
 
     ports.in.ready = ports.side.ready = ports.weight.ready = ports.job.ready = ports.net_job.ready = false;
     ports.out.valid = ports.status.valid = ports.net_status.valid = false;
-    if (links_run || for_network || ip_runs) {
-      RECEIVE_LINK(0);
-      RECEIVE_LINK(1);
-      top.ap_rst_n = !ports.reset;
-      PUT_PACKET(top, from_dma, ports.in);
-      PUT_WORDS(top, job_stream, ports.net_job);
-      top.to_dma_TREADY = ports.out.ready;
-      top.status_stream_TREADY = ports.net_status.ready;
-      top.to_ip_TREADY = top.from_ip_TVALID = false;
-      block_.settle(access);
-      if (ip_runs) run_ip(ports);
-      TRANSMIT_LINK(0);
-      TRANSMIT_LINK(1);
-      ports.in.ready = top.from_dma_TREADY;
-      ports.net_job.ready = top.job_stream_TREADY;
-      GET_PACKET(top, to_dma, ports.out);
-      GET_WORDS(top, status_stream, ports.net_status);
-      block_.rise(access);
-      node.waiting = top.rootp->mmul_net__DOT__waiting;
-    }
+    if (links_run || for_network || ip_runs) clock_block(ports, access, links_run, ip_runs);
     if (ports.in.moves() || ports.out.moves()) node.last_beat = node.last_event = node.cycle;
     if (ports.net_job.valid || (for_network && access.write)) node.last_event = node.cycle;
-    node.cycle += links_run;
+    if (links_run) node.cycle++;
 
-    const bool has_job = ports.net_job.valid || top.rootp->mmul_net__DOT__active;
+    const bool has_job = ports.net_job.valid || block_.top->rootp->mmul_net__DOT__active;
     if (node.board->polling && has_job && node.apart) *node.apart = false;
     if (for_network) ports.access = access;
+  }
+
+  void clock_block(Ports &ports, Access &access, bool links_run, bool ip_runs) {
+    Node &node = *node_;
+    Vmmul_net &top = *block_.top;
+    RECEIVE_LINK(0);
+    RECEIVE_LINK(1);
+    top.ap_rst_n = !ports.reset;
+    PUT_PACKET(top, from_dma, ports.in);
+    PUT_WORDS(top, job_stream, ports.net_job);
+    top.to_dma_TREADY = ports.out.ready;
+    top.status_stream_TREADY = ports.net_status.ready;
+    top.to_ip_TREADY = top.from_ip_TVALID = false;
+    block_.settle(access);
+    if (ip_runs) run_ip(ports);
+
+    TRANSMIT_LINK(0);
+    TRANSMIT_LINK(1);
+    ports.in.ready = top.from_dma_TREADY;
+    ports.net_job.ready = top.job_stream_TREADY;
+    GET_PACKET(top, to_dma, ports.out);
+    GET_WORDS(top, status_stream, ports.net_status);
+    block_.rise(access);
+    node.waiting = top.rootp->mmul_net__DOT__waiting;
   }
 
   // What the block offers the IP does not depend on the IP's own outputs, so one more evaluation settles both.
@@ -161,12 +169,10 @@ class NetworkedIp : public Ip {
   VerilatedBlock<Vmmul_net> block_;
 };
 
-// A board that only waits for other processes sleeps on their sockets, and its clock all but stops.
-bool Node::advance_alone() {
-  constexpr uint32_t EXCHANGE_CYCLES = 128, SETTLE_CYCLES = 160, NAP_MILLISECONDS = 1, NAPS_TO_REPEAT = 50;
-  const bool transfer_ended = tick();
-  pollfd sockets[2] = {{-1}, {-1}};
-  bool doomed = false;  // then the clock runs on, until the block calls the link silent
+// Serves the cables' sockets. Returns true if the board waits at a port that has no live cable.
+bool Node::serve_cables(pollfd sockets[2]) {
+  constexpr uint32_t EXCHANGE_CYCLES = 128;
+  bool waits_in_vain = false;
   for (int p = 0; p < 2; p++) {
     if (!links[p].idle()) last_event = cycle;
     if (cables[p]) {
@@ -175,15 +181,33 @@ bool Node::advance_alone() {
       if (cycle % HEARTBEAT_CYCLES == 0) cables[p]->repeat();
       if (cables[p]->is_open) sockets[p] = {cables[p]->socket(), POLLIN};
     }
-    doomed |= waiting >> p & 1 && sockets[p].fd < 0;
+    const bool waits_here = waiting >> p & 1;
+    if (waits_here && sockets[p].fd < 0) waits_in_vain = true;
   }
-  if (!waiting || doomed || board->accessed || cycle - last_event < SETTLE_CYCLES) return transfer_ended;
-  naps += poll(sockets, 2, NAP_MILLISECONDS) == 0;
+  return waits_in_vain;
+}
+
+void Node::nap(pollfd sockets[2]) {
+  constexpr uint32_t NAP_MILLISECONDS = 1, NAPS_TO_REPEAT = 50;
+  if (poll(sockets, 2, NAP_MILLISECONDS) == 0) naps++;
   for (auto &cable : cables) {
-    if (cable) cable->exchange();
-    if (cable && naps == NAPS_TO_REPEAT) cable->repeat();
+    if (!cable) continue;
+    cable->exchange();
+    if (naps == NAPS_TO_REPEAT) cable->repeat();
   }
   naps %= NAPS_TO_REPEAT;
+}
+
+// A board that only waits for other processes sleeps on their sockets, and its clock all but stops. One that
+// waits in vain runs on, until the block calls the link silent.
+bool Node::advance_alone() {
+  constexpr uint32_t SETTLE_CYCLES = 160;
+  const bool transfer_ended = tick();
+  pollfd sockets[2] = {{-1}, {-1}};
+  const bool waits_in_vain = serve_cables(sockets);
+  const bool is_quiet = !board->accessed && cycle - last_event >= SETTLE_CYCLES;
+  if (!waiting || waits_in_vain || !is_quiet) return transfer_ended;
+  nap(sockets);
   return true;  // ends the host's poll
 }
 
@@ -203,10 +227,14 @@ struct Ring {
     return boards;
   }
 
+  // One cycle. `polled` is the board whose host asks for it, if any, and the result is that board's.
   bool advance(Node *polled) {
     if (apart && polled) return polled->tick();
     bool transfer_ended = false;
-    for (auto &node : nodes) transfer_ended |= node->tick() && node.get() == polled;
+    for (auto &node : nodes) {
+      const bool has_ended = node->tick();
+      if (node.get() == polled) transfer_ended = has_ended;
+    }
     return transfer_ended;
   }
 };
@@ -264,7 +292,10 @@ void ring_add(Ring *ring, NodeHandle *handle) {
 // The boards go on alone, unplugged.
 void ring_destroy(Ring *ring) {
   for (auto &node : ring->nodes) {
-    for (Link &link : node->links) link.abort(), link.far_end = nullptr;
+    for (Link &link : node->links) {
+      link.abort();
+      link.far_end = nullptr;
+    }
     node->apart = nullptr;
     node->board->advance = [node] { return node->advance_alone(); };
   }

@@ -6,12 +6,17 @@
 
 namespace {
 
+constexpr int RESET_CYCLES = 8;
+
 class RtlSequencer : public Sequencer {
  public:
   RtlSequencer(const Memory &memory, const uint32_t &faults) : memory_(memory, faults) {
     Access none;
     block_.top->ap_rst_n = block_.top->halt = false;
-    for (int i = 0; i < 8; i++) block_.settle(none), block_.rise(none);
+    for (int i = 0; i < RESET_CYCLES; i++) {
+      block_.settle(none);
+      block_.rise(none);
+    }
     block_.top->ap_rst_n = true;
   }
 

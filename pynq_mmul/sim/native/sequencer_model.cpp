@@ -12,6 +12,7 @@ namespace {
 using mmul::Args;
 constexpr int BEAT = mmul::BEAT_BYTES;
 constexpr uint32_t OFFSET_MASK = (1 << 28) - 1;
+constexpr int OUT = Ports::INPUTS, TRANSFERS = OUT + 1;  // a step's transfers are the inputs', and then this
 
 Args words_at(const uint8_t *bytes, int beats) {
   Args args = {};
@@ -31,23 +32,30 @@ struct Cursor {
 
   uint32_t offset() const { return (run_start + beat) & OFFSET_MASK; }
   bool last() const { return beat + 1 == transfer.run_beats && !runs_left && !transfer.more_groups; }
-  uint64_t keep() const { return 0xffff >> (last() ? BEAT - 1 - transfer.last_byte : 0); }
+  int bytes() const { return last() ? transfer.last_byte + 1 : BEAT; }
+  uint64_t keep() const { return (1u << bytes()) - 1; }
 
   void advance() {
     busy = !last();
     if (++beat < transfer.run_beats) return;
     beat = 0;
-    run_start += runs_left ? transfer.stride : transfer.jump;
-    transfer.more_groups -= !runs_left;
-    runs_left = runs_left ? runs_left - 1 : transfer.more_runs;
+    if (runs_left) {
+      run_start += transfer.stride;
+      runs_left--;
+    } else {
+      run_start += transfer.jump;
+      runs_left = transfer.more_runs;
+      transfer.more_groups--;
+    }
   }
 };
 
 // A job on its way to a block, and then under way there.
 struct Handover {
-  const uint8_t *beats = nullptr;
+  const uint8_t *beats = nullptr;  // the next to send
   int left = 0;
-  bool busy = false, measured = false;
+  bool busy = false;  // until the block has given its status
+  bool measured = false;
 
   Handover() = default;
   Handover(const uint8_t *first, int count) : beats(first) {
@@ -65,20 +73,21 @@ class SequencerModel : public Sequencer {
   void drive(Ports &ports, const DmaPorts &dma) override {
     ports.status.ready = ports.net_status.ready = true;
     ports.side.valid = ports.weight.valid = ports.job.valid = ports.net_job.valid = false;
-    ports.in = dma.send;
+    ports.in = dma.send;  // the DMA's streams pass through, unless a program runs
     ports.out.ready = dma.receive.ready;
     if (!state_.running) return;
     ports.in.valid = ports.out.ready = false;
     if (!moves()) return;
-    offer(state_.jobs[0], ports.job);
-    offer(state_.jobs[1], ports.net_job);
-    if (state_.jobs[1].left == 1) std::memcpy(ports.net_job.beat.data + BEAT - 4, state_.results, 4);
+    offer(state_.ip_job, ports.job);
+    offer(state_.network_job, ports.net_job);
+    // The last word of a network job is the sequencer's first result so far.
+    if (state_.network_job.left == 1) std::memcpy(ports.net_job.beat.data + BEAT - 4, state_.results, 4);
     if (state_.settling) return;
-    Stream *inputs[] = {&ports.in, &ports.side, &ports.weight};
-    for (int i = 0; i < 3; i++) {
+    const auto inputs = ports.inputs();
+    for (int i = 0; i < Ports::INPUTS; i++) {
       if (state_.cursors[i].busy) read(state_.cursors[i], *inputs[i]);
     }
-    ports.out.ready = state_.cursors[3].busy;
+    ports.out.ready = state_.cursors[OUT].busy;
   }
 
   void clock(const Ports &ports, DmaPorts &dma, Access &access) override {
@@ -86,13 +95,9 @@ class SequencerModel : public Sequencer {
     dma.receive.valid = !state_.running && ports.out.valid;
     dma.receive.beat = ports.out.beat;
     if (moves()) run(ports);
-    if (ports.reset && !(state_.running && faults_ & FAULT_STALLED_MEMORY)) state_ = {};
-    if (access.pending) {
-      access.pending = false;
-      const uint32_t offset = access.address % ADDRESS_RANGE;
-      if (!access.write) access.data = register_at(offset);
-      else if (offset == mmul::SEQUENCER_REGISTER_START && !state_.running && !ports.reset) start(access.data);
-    }
+    const bool has_stuck_bursts = state_.running && faults_ & FAULT_STALLED_MEMORY;
+    if (ports.reset && !has_stuck_bursts) state_ = {};
+    if (access.pending) serve(access, ports.reset);
   }
 
   bool busy() const override { return state_.running && !state_.error; }
@@ -102,6 +107,13 @@ class SequencerModel : public Sequencer {
   static constexpr int SETTLING_CYCLES = 16;
 
   bool moves() const { return busy() && !(faults_ & FAULT_STALLED_MEMORY); }
+
+  void serve(Access &access, bool is_halted) {
+    access.pending = false;
+    const uint32_t offset = access.address % ADDRESS_RANGE;
+    if (!access.write) access.data = register_at(offset);
+    else if (offset == mmul::SEQUENCER_REGISTER_START && !state_.running && !is_halted) start(access.data);
+  }
 
   uint32_t register_at(uint32_t offset) const {
     using namespace mmul;
@@ -144,13 +156,13 @@ class SequencerModel : public Sequencer {
     state_.step = step;
     if (step >= buffers_[0].beats / STEP_BEATS) fail(PROGRAM_ERROR_OUT_OF_BOUNDS);
     if (!fetch(step)) return;
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < TRANSFERS; i++) {
       const uint8_t *transfer = record_ + BEAT * (NETWORK_JOB_BEATS + TRANSFER_BEATS * i);
       state_.cursors[i] = Cursor(decode_transfer(words_at(transfer, TRANSFER_BEATS)));
     }
-    state_.jobs[0] = Handover(record_ + BEAT * (STEP_BEATS - JOB_BEATS), JOB_BEATS);
-    state_.jobs[1] = Handover(record_, NETWORK_JOB_BEATS);
-    state_.settling = state_.jobs[1].busy ? SETTLING_CYCLES : 0;
+    state_.ip_job = Handover(record_ + BEAT * (STEP_BEATS - JOB_BEATS), JOB_BEATS);
+    state_.network_job = Handover(record_, NETWORK_JOB_BEATS);
+    state_.settling = state_.network_job.busy ? SETTLING_CYCLES : 0;
   }
 
   void end_step() {
@@ -167,32 +179,49 @@ class SequencerModel : public Sequencer {
   }
 
   void run(const Ports &ports) {
-    const Stream *inputs[] = {&ports.in, &ports.side, &ports.weight};
-    for (int i = 0; i < 3; i++) {
+    const auto inputs = ports.inputs();
+    for (int i = 0; i < Ports::INPUTS; i++) {
       if (state_.cursors[i].busy && inputs[i]->moves()) state_.cursors[i].advance();
     }
-    if (ports.out.moves()) write(state_.cursors[3], ports.out.beat);
-    if (state_.settling && !state_.jobs[1].left) state_.settling--;
+    if (ports.out.moves()) write(state_.cursors[OUT], ports.out.beat);
+    if (state_.settling && !state_.network_job.left) state_.settling--;
 
-    state_.waiting = state_.jobs[0].busy * mmul::WAITING_IP | state_.jobs[1].busy * mmul::WAITING_NETWORK;
-    for (int i = 0; i < 4; i++) state_.waiting |= state_.cursors[i].busy << i;
-    follow(state_.jobs[0], ports.job, ports.status, mmul::WAITING_IP);
-    follow(state_.jobs[1], ports.net_job, ports.net_status, mmul::WAITING_NETWORK);
+    state_.waiting = unfinished_parts();
+    follow(state_.ip_job, ports.job, ports.status, mmul::WAITING_IP);
+    follow(state_.network_job, ports.net_job, ports.net_status, mmul::WAITING_NETWORK);
     if (!state_.waiting && !state_.error) end_step();
   }
 
-  static void offer(const Handover &job, NarrowStream &stream) {
-    if ((stream.valid = job.left)) std::memcpy(stream.beat.data, job.beats, BEAT);
+  // The WAITING bits. Those of the transfers are in the transfers' order.
+  uint32_t unfinished_parts() const {
+    uint32_t parts = 0;
+    for (int i = 0; i < TRANSFERS; i++) {
+      if (state_.cursors[i].busy) parts |= 1 << i;
+    }
+    if (state_.ip_job.busy) parts |= mmul::WAITING_IP;
+    if (state_.network_job.busy) parts |= mmul::WAITING_NETWORK;
+    return parts;
   }
 
+  static void offer(const Handover &job, NarrowStream &stream) {
+    stream.valid = job.left != 0;
+    if (stream.valid) std::memcpy(stream.beat.data, job.beats, BEAT);
+  }
+
+  // Takes note of a job's beat or its status. `block` is its bit of WAITING.
   void follow(Handover &job, const NarrowStream &stream, const NarrowStream &status, uint32_t block) {
-    if (stream.moves()) job.beats += BEAT, job.left--;
+    if (stream.moves()) {
+      job.beats += BEAT;
+      job.left--;
+    }
     if (!job.busy || !status.valid) return;
-    const Args words = words_at(status.beat.data, 1);
     job.busy = false;
-    if (words.word[0] && !state_.error) state_.waiting = block;
-    fail(words.word[0]);
-    for (int i = 0; i < 2 && job.measured; i++) state_.results[i] = std::max(state_.results[i], words.word[2 + i]);
+    const Args words = words_at(status.beat.data, 1);
+    const uint32_t error = words.word[0], *results = &words.word[2];
+    if (error && !state_.error) state_.waiting = block;
+    fail(error);
+    if (!job.measured) return;
+    for (int i = 0; i < 2; i++) state_.results[i] = std::max(state_.results[i], results[i]);
   }
 
   // Sets `bytes` to the beat, or to null if there is no memory there. False if the program may not go there.
@@ -217,16 +246,17 @@ class SequencerModel : public Sequencer {
 
   void write(Cursor &cursor, const Stream::Beat &beat) {
     using namespace mmul;
-    const bool overruns = state_.overrun;
+    const bool is_long = state_.overrun || (beat.last && cursor.last() && beat.keep > cursor.keep());
+    const bool is_short = beat.last && (!cursor.last() || beat.keep < cursor.keep());
     state_.overrun = cursor.last() && !beat.last;
-    if (overruns || (beat.last && cursor.last() && beat.keep > cursor.keep())) return fail(PROGRAM_ERROR_LONG_REPLY);
-    if (beat.last && (!cursor.last() || beat.keep < cursor.keep())) return fail(PROGRAM_ERROR_SHORT_REPLY);
+    if (is_long) return fail(PROGRAM_ERROR_LONG_REPLY);
+    if (is_short) return fail(PROGRAM_ERROR_SHORT_REPLY);
     uint8_t *bytes;
     if (state_.overrun || !locate(cursor, true, bytes)) return;
     if (const int response = write_response(bytes, faults_)) {
       return fail(response == DECODE_RESPONSE ? PROGRAM_ERROR_WRITE_DECODE : PROGRAM_ERROR_WRITE_SLAVE);
     }
-    std::memcpy(bytes, beat.data, __builtin_popcountll(cursor.keep()));
+    std::memcpy(bytes, beat.data, cursor.bytes());
     cursor.advance();
   }
 
@@ -234,16 +264,16 @@ class SequencerModel : public Sequencer {
     bool running = false;
     uint32_t error = 0, waiting = 0, step = 0, steps_done = 0, results[2] = {};
     int settling = 0;
-    Cursor cursors[4];  // in, side, weight and out
-    Handover jobs[2];   // the IP's and the network block's
+    Cursor cursors[TRANSFERS];
+    Handover ip_job, network_job;
     bool overrun = false;  // the output should have ended with the beat before
   };
 
   const Memory &memory_;
   const uint32_t &faults_;
   State state_;
-  mmul::Buffer buffers_[mmul::MAX_BUFFERS + 1] = {};
-  uint8_t record_[mmul::STEP_BEATS * BEAT];
+  mmul::Buffer buffers_[mmul::MAX_BUFFERS + 1] = {};  // the first is the program itself
+  uint8_t record_[mmul::STEP_BEATS * BEAT];           // the header, or the present step
 };
 
 }  // namespace

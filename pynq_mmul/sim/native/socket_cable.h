@@ -36,26 +36,14 @@ class SocketCable {
     exchange();
   }
 
+  // Sends and receives what the socket can take and give now.
   void exchange() {
-    if (!outbox_.empty()) {
-      const ssize_t sent = send(socket_, outbox_.data(), outbox_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-      outbox_.erase(0, sent >= 0 ? sent : may_retry() ? 0 : outbox_.size());
-    }
-    char bytes[1 << 14];
-    while (is_open) {
-      const ssize_t got = recv(socket_, bytes, sizeof bytes, MSG_DONTWAIT);
-      if (got < 0 && may_retry()) break;
-      if (got <= 0) is_open = false;
-      else inbox_.append(bytes, got);
-    }
-    size_t at = 0;
-    for (size_t size; at < inbox_.size() && at + (size = uint8_t(inbox_[at]) * WORD) < inbox_.size(); at += 1 + size) {
-      const std::string frame = inbox_.substr(at + 1, size);
-      deliver(last_heard_[pipe(frame)] = frame);
-    }
-    inbox_.erase(0, at);
+    if (!outbox_.empty()) send_outbox();
+    fill_inbox();
+    deliver_whole_frames();
   }
 
+  // Gives the board each pipe's last frame again, unless it has frames to read.
   void repeat() {
     if (!is_open || !link_.arriving.empty()) return;
     for (const std::string &frame : last_heard_) deliver(frame);
@@ -68,8 +56,39 @@ class SocketCable {
  private:
   static constexpr size_t WORD = 8, FLAGS_BYTE = 14;
 
-  static bool pipe(const std::string &frame) { return frame.size() > FLAGS_BYTE && frame[FLAGS_BYTE] & 1; }
+  // Which of the link's two pipes a frame belongs to.
+  static int pipe(const std::string &frame) { return frame.size() > FLAGS_BYTE && frame[FLAGS_BYTE] & 1; }
   static bool may_retry() { return errno == EAGAIN || errno == EINTR; }
+
+  void send_outbox() {
+    const ssize_t sent = send(socket_, outbox_.data(), outbox_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent >= 0) outbox_.erase(0, sent);
+    else if (!may_retry()) outbox_.clear();
+  }
+
+  void fill_inbox() {
+    char bytes[1 << 14];
+    while (is_open) {
+      const ssize_t got = recv(socket_, bytes, sizeof bytes, MSG_DONTWAIT);
+      if (got < 0 && may_retry()) break;
+      if (got <= 0) is_open = false;
+      else inbox_.append(bytes, got);
+    }
+  }
+
+  // On the socket, each frame follows one byte that counts its words.
+  void deliver_whole_frames() {
+    size_t at = 0;
+    while (at < inbox_.size()) {
+      const size_t size = uint8_t(inbox_[at]) * WORD;
+      if (at + 1 + size > inbox_.size()) break;
+      const std::string frame = inbox_.substr(at + 1, size);
+      last_heard_[pipe(frame)] = frame;
+      deliver(frame);
+      at += 1 + size;
+    }
+    inbox_.erase(0, at);
+  }
 
   void deliver(const std::string &frame) {
     for (size_t at = 0; at < frame.size(); at += WORD) {

@@ -56,7 +56,8 @@ class Waveform {
 
   static std::string binary(const void *little_endian, int width) {
     std::string bits;
-    while (width--) bits += '0' + (static_cast<const uint8_t *>(little_endian)[width / 8] >> width % 8 & 1);
+    const auto *bytes = static_cast<const uint8_t *>(little_endian);
+    for (int bit = width - 1; bit >= 0; bit--) bits += (bytes[bit / 8] >> (bit % 8)) & 1 ? '1' : '0';
     return bits;
   }
 

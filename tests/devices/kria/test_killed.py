@@ -9,12 +9,14 @@ import sys
 import pytest
 
 import pynq_mmul as pm
+from pynq_mmul.devices.fpga import page_keeper
 from pynq_mmul.devices.fpga.kria import RealKria
 from pynq_mmul.devices.fpga.program import Program
 from pynq_mmul.devices.fpga.pynq_api import pynq
 from pynq_mmul.devices.fpga.stop_orphan import stop_orphan
 from pynq_mmul.hardware import design
 from pynq_mmul.hardware.jobs.identify import IDENTIFY
+from pynq_mmul.support.paths import PACKAGE
 
 # A lock on a file stands in for XRT's buffers: Linux frees both when the last copy of a handle closes.
 OWNER = """
@@ -105,3 +107,9 @@ def test_an_ip_that_was_left_in_reset_hangs_nobody(board, bitfile):
     dev.backend.platform.board_mark()[0] = 0  # as a reset begins
     board.access(design.RESET.address, 1)
     assert dev.matmul([[3]], [[5]], shift=0) == 15
+
+
+def test_the_keepers_command_gets_as_far_as_the_board():
+    """This machine has none, and the command must say so."""
+    done = subprocess.run(page_keeper.STOP_COMMAND, input=b"mark", capture_output=True, cwd=PACKAGE.parent)
+    assert b"pynq finds no FPGA" in done.stderr

@@ -33,7 +33,11 @@ class stream<T, 0> {
 
   bool empty() const { return queue_.empty(); }
   void write(const T &value) { queue_.push_back(value); }
-  bool read_nb(T &value) { return !empty() && (value = read(), true); }
+  bool read_nb(T &value) {
+    if (empty()) return false;
+    value = read();
+    return true;
+  }
   T read() {
     if (empty() && wait_for_value) wait_for_value();
     if (empty()) throw stream_error(name_, "was read while empty");

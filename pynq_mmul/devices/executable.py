@@ -25,7 +25,7 @@ class Executable(ABC):
 
     @property
     def cycles(self) -> list[int] | None:
-        """Those of each operation in the last run, if the device counts them."""
+        """Those of each operation, if the device counts them. A repeated run is timed only the first time."""
         return None
 
     def __call__(self, *inputs: Any) -> list[np.ndarray]:

@@ -23,7 +23,7 @@ from ..weights import Weights
 from .buffers import Buffers
 from .matmul.engine import MatmulEngine
 from .matmul.executable import FpgaExecutable
-from .matmul.locations import KeptMatrix
+from .matmul.locations import PackedMatrix
 from .matmul.planner.layer_cuts import why_unsupported
 from .matmul.thin_products import compile_thin_product
 from .platform import Platform
@@ -101,9 +101,9 @@ class FpgaBackend(Backend):
             return HostProduct(self, graph)
         return compile_thin_product(self._matmul, graph) or FpgaExecutable(self._matmul, graph)
 
-    def pack(self, weights: Weights) -> KeptMatrix | None:
+    def pack(self, weights: Weights) -> PackedMatrix | None:
         self.require_engine("matmul")
-        return self._matmul.keep(weights)
+        return self._matmul.pack(weights)
 
     def multiply(self, a: np.ndarray, b: np.ndarray | Weights, epilogue: Epilogue, out: np.ndarray) -> None:
         self.run_product(a, b, epilogue, out)

@@ -10,7 +10,7 @@ import pytest
 
 import pynq_mmul as pm
 from pynq_mmul.devices.fpga.buffers import buffer_of
-from pynq_mmul.devices.fpga.matmul import executable, jobs, scheduler
+from pynq_mmul.devices.fpga.matmul import binder, executable, jobs
 from tests.reference import exact_matmul, random_matrix
 
 
@@ -226,7 +226,7 @@ def test_a_repeated_product_follows_every_change(dev, rng, is_resident):
 def test_a_repeated_product_is_not_planned_again_and_keeps_no_array_alive(hls, rng, monkeypatch):
     a, out = allocated(hls, random_matrix(rng, (16, 16))), hls.allocate((16, 16), np.int32)
     hls.matmul(a, a, out=out)
-    monkeypatch.delattr(scheduler, "place")
+    monkeypatch.delattr(binder, "place")
     a[...] = random_matrix(rng, a.shape)
     assert np.array_equal(hls.matmul(a, a, out=out), exact_matmul(a, a))
     buffers = [weakref.ref(buffer_of(array)) for array in (a, out)]

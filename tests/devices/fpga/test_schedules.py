@@ -5,7 +5,7 @@ import pytest
 
 from pynq_mmul.devices.fpga.matmul import executable
 from tests.layers import BYTES, exact_epilogue, random_epilogue
-from tests.reference import random_matrix
+from tests.reference import exact_matmul, random_matrix
 
 SIZES = [1, 2, 5, 15, 16, 17, 32, 48, 70, 130, 300]
 
@@ -54,3 +54,16 @@ def test_any_storage_of_a_product(hls, rng, monkeypatch, budget):
             out[...] = 7
             hls.matmul(a, b, out=out, **layer)
             np.testing.assert_array_equal(out, expected)
+
+
+def test_staging_shrinks_once_while_memory_is_short_and_then_grows_again(hls, rng):
+    a, b = random_matrix(rng, (1000, 32)), random_matrix(rng, (32, 16))
+    memory, plenty = hls.device.memory, hls.device.memory.capacity
+    memory.capacity = 60_000
+    assert np.array_equal(hls.matmul(a, b), exact_matmul(a, b)) and hls.last_run.starts > 1
+    memory.capacity = 0  # so a call that planned again would fail
+    assert np.array_equal(hls.matmul(a, b), exact_matmul(a, b))
+    memory.capacity = plenty
+    for _ in range(executable.CALLS_ON_A_SMALL_BUDGET):
+        hls.matmul(a, b)
+    assert hls.last_run.starts == 1

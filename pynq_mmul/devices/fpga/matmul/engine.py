@@ -13,7 +13,7 @@ from ..buffers import Buffers, OutOfContiguousMemory, buffer_of
 from ..program import Program
 from ..runner import Runner
 from .jobs import matrix_tiles, round_up
-from .locations import KeptMatrix, lies_by_columns, loads_transposed
+from .locations import PackedMatrix, lies_by_columns, loads_transposed
 from .planner.emit import add_load
 from .planner.parts import Part
 from .planner.tape import tape_shape, write_tape
@@ -33,29 +33,29 @@ class Tape:
 class MatmulEngine:
     """The state that lasts from one executable's run to another's."""
 
-    def __init__(self, engines: Engines, runner: Runner, buffers: Buffers) -> None:
-        self.engines, self.runner, self.buffers = engines, runner, buffers
-        self.store = WeightStore(engines.matmul_b_tiles)
-        self._copied: weakref.WeakSet[Weights] = weakref.WeakSet()
+    def __init__(self, sizes: Engines, runner: Runner, buffers: Buffers) -> None:
+        self.sizes, self.runner, self.buffers = sizes, runner, buffers
+        self.store = WeightStore(sizes.matmul_b_tiles)
+        self._packed: weakref.WeakSet[Weights] = weakref.WeakSet()
         self._tapes: weakref.WeakValueDictionary[Hashable, Tape] = weakref.WeakValueDictionary()
 
     def tape(self, key: Hashable, parts: Sequence[Part]) -> Tape:
         """The tape of these parts. Callers with an equal `key` share one, for as long as any holds it."""
         tape = self._tapes.get(key)
         if tape is None:
-            words = self.buffers.allocate(tape_shape(self.engines, parts))
+            words = self.buffers.allocate(tape_shape(self.sizes, parts))
             if words.size:
-                write_tape(self.engines, parts, words)
+                write_tape(self.sizes, parts, words)
                 buffer_of(words).flush()
             tape = self._tapes[key] = Tape(words, Residence(words.size // TILE**2))
         return tape
 
-    def keep(self, weights: Weights) -> KeptMatrix | None:
+    def pack(self, weights: Weights) -> PackedMatrix | None:
         """Copies weights to DMA memory, and on to the chip if they fit. With None, each use stages them."""
         b = weights.matrix
-        if b.nbytes + sum(other.matrix.nbytes for other in self._copied) > MAX_WEIGHT_COPY_BYTES:
+        if b.nbytes + sum(other.matrix.nbytes for other in self._packed) > MAX_WEIGHT_COPY_BYTES:
             return None
-        transposed = loads_transposed(self.engines, b.shape[0], b.shape[1], lies_by_columns(b))
+        transposed = loads_transposed(self.sizes, b.shape[0], b.shape[1], lies_by_columns(b))
         stored = b.T if transposed else b
         try:
             copy = self.buffers.allocate((len(stored), round_up(stored.shape[1], TILE)), b.dtype)
@@ -63,26 +63,26 @@ class MatmulEngine:
             return None
         copy[:, : stored.shape[1]] = stored
         buffer_of(copy).flush()
-        kept = KeptMatrix(matrix_tiles(*b.shape), copy, transposed)
-        if kept.residence.tiles <= self.store.tiles:
-            self._load(kept)
-        self._copied.add(weights)
-        return kept
+        packed = PackedMatrix(matrix_tiles(*b.shape), copy, transposed)
+        if packed.residence.tiles <= self.store.tiles:
+            self._load(packed)
+        self._packed.add(weights)
+        return packed
 
     def drop_copies(self) -> bool:
         """Frees the contiguous memory that weights take, and returns whether there was any."""
-        copied = list(self._copied)
-        if copied:
+        packed = list(self._packed)
+        if packed:
             self.buffers.clear()  # and so every schedule, since some read the copies
-        for weights in copied:
+        for weights in packed:
             weights.packed = None
-        self._copied.clear()
-        return bool(copied)
+        self._packed.clear()
+        return bool(packed)
 
-    def _load(self, kept: KeptMatrix) -> None:
+    def _load(self, packed: PackedMatrix) -> None:
         store, runner = self.store, self.runner
         store.begin(runner.resets)
-        store.note_use(kept.residence)
-        first_tile, _ = store.place(kept.residence)
-        runner.run(add_load(self.engines, Program(), kept.copy[None], first_tile))
+        store.note_use(packed.residence)
+        first_tile, _ = store.place(packed.residence)
+        runner.run(add_load(self.sizes, Program(), packed.copy[None], first_tile))
         store.end(runner.resets)

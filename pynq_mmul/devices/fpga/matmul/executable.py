@@ -11,7 +11,6 @@ import numpy as np
 from ....graph.graph import Graph
 from ...executable import Executable, Slot
 from ..buffers import OutOfContiguousMemory
-from .blocks import batch_blocks
 from .engine import MatmulEngine
 from .launch import TimedPrograms
 from .locations import Locator
@@ -22,36 +21,62 @@ from .slot import FpgaSlot
 STAGED_BYTES = 4 << 20  # of each operand of a product in one launch, and of its result
 MIN_STAGED_BYTES = 1024
 CACHED_SCHEDULES = 32
+CALLS_ON_A_SMALL_BUDGET = 32
+
+
+class _Budget:
+    """The bytes that a staged piece may take. It shrinks while contiguous memory is short.
+
+    A failed allocation empties the pool, so the full size is tried again only now and then.
+    """
+
+    def __init__(self) -> None:
+        self._bytes, self._calls_left = STAGED_BYTES, 0
+
+    def for_next_call(self) -> int:
+        if self._calls_left:
+            self._calls_left -= 1
+        else:
+            self._bytes = STAGED_BYTES
+        return self._bytes
+
+    def shrink(self) -> bool:
+        """False if it is as small as it can be."""
+        if self._bytes <= MIN_STAGED_BYTES:
+            self._calls_left = 0
+            return False
+        self._bytes //= 4
+        self._calls_left = CALLS_ON_A_SMALL_BUDGET
+        return True
 
 
 class FpgaExecutable(Executable):
-    """It has a schedule for each way in which its recent calls' arrays were stored."""
+    """A graph on the matmul engine, with a schedule for each way that recent calls stored their arrays."""
 
     def __init__(self, engine: MatmulEngine, graph: Graph) -> None:
         super().__init__(graph)
         self._engine = engine
-        self._locator = Locator(engine.engines, engine.buffers, graph)
+        self._locator = Locator(engine.sizes, engine.buffers, graph)
         self._scheduler = Scheduler(engine, graph)
         self._schedule = lru_cache(CACHED_SCHEDULES)(self._scheduler.schedule)
         self._last_schedule: Schedule | None = None
         self._last_arguments: list[tuple[weakref.ref[Any], tuple[int, ...]]] = []  # with their strides
         self.last_timed: Schedule | TimedPrograms | None = None  # what ran last, in a call or in a slot
-        if not graph.is_one_product:  # packs the weights now, and not in the first run
-            self._scheduler.plan(batch_blocks(graph, STAGED_BYTES)[0].graph, False)
+        self._budget = _Budget()
+        if not graph.is_one_product:
+            self._scheduler.pack_weights(STAGED_BYTES)
         engine.buffers.borrowers.add(self)
 
     def run(self, inputs: Sequence[Any], outputs: Sequence[np.ndarray]) -> None:
-        engine, arguments, budget = self._engine, [*inputs, *outputs], STAGED_BYTES
+        engine, arguments = self._engine, [*inputs, *outputs]
         while True:
             try:
-                schedule = self.last_timed = self._schedule_for(arguments, budget)
+                schedule = self.last_timed = self._schedule_for(arguments)
                 return schedule.run(engine.runner, engine.store, arguments)
             except OutOfContiguousMemory:
                 self._last_schedule = None
-                if not engine.drop_copies():
-                    if budget <= MIN_STAGED_BYTES:
-                        raise
-                    budget //= 4
+                if not (engine.drop_copies() or self._budget.shrink()):
+                    raise
 
     def new_slot(self) -> Slot:
         """A run that is too large to be one launch overlaps its own blocks instead."""
@@ -70,9 +95,9 @@ class FpgaExecutable(Executable):
         self._last_schedule = self.last_timed = None
         self._schedule.cache_clear()
         if self.graph.is_one_product:  # a network keeps its tape, which takes long to make
-            self._scheduler.plan.cache_clear()
+            self._scheduler.forget_plans()
 
-    def _schedule_for(self, arguments: Sequence[Any], budget: int) -> Schedule:
+    def _schedule_for(self, arguments: Sequence[Any]) -> Schedule:
         """An array never moves, so the same ones as last time, with the same strides, need no locating."""
         if self._last_schedule:
             for argument, (last, strides) in zip(arguments, self._last_arguments):  # noqa: B905
@@ -82,5 +107,5 @@ class FpgaExecutable(Executable):
                 return self._last_schedule
         self._last_schedule = None
         self._last_arguments = [(weakref.ref(argument), argument.strides) for argument in arguments]
-        self._last_schedule = self._schedule(self._locator.locate(arguments), budget)
+        self._last_schedule = self._schedule(self._locator.locate(arguments), self._budget.for_next_call())
         return self._last_schedule

@@ -1,7 +1,7 @@
 """A launch: one block of a call in real memory, with the host's copies before and after its programs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -85,16 +85,16 @@ ProgramsAt = Callable[[int, int | None, bool], TimedPrograms]
 
 @dataclass
 class Launch:
-    """Call `stage`, `claim_ring`, the `start` and `finish` of the programs that it gives, and `collect`."""
+    """A block in memory. It is run by `stage`, `claim_ring`, the programs that this gives, and `collect`."""
 
     programs_at: ProgramsAt
     span: int  # the tiles of the ring that its weights pass through
     tape_residence: Residence | None  # if its tape can stay on the chip
     memory: list[np.ndarray]  # keeps its staging buffers alive
-    copies_in: list[CopyIn] = field(default_factory=list)
-    flushed: list[DmaBuffer] = field(default_factory=list)
-    invalidated: list[DmaBuffer] = field(default_factory=list)
-    copies_out: list[CopyOut] = field(default_factory=list)
+    copies_in: list[CopyIn]
+    flushed: list[DmaBuffer]
+    invalidated: list[DmaBuffer]
+    copies_out: list[CopyOut]
     programs: TimedPrograms | None = None  # of the last run
 
     def stage(self, arguments: Sequence[Any]) -> None:

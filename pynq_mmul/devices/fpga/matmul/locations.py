@@ -16,6 +16,7 @@ from ..buffers import Buffers, DmaBuffer, buffer_of
 from .jobs import ceil_div
 from .weight_store import Residence
 
+B_ARGUMENT = 1  # the position of a product's B. A call's arguments are its inputs, and then its outputs
 REPACK_GAIN, REPACK_CYCLES = 1.2, 64  # a transposing copy on the host must save this much
 
 
@@ -59,7 +60,7 @@ ORDINARY = Storage()
 ORDINARY_TRANSPOSED = Storage(transposed=True)
 
 
-class KeptMatrix:
+class PackedMatrix:
     """What the FPGA holds for `dev.weights`: a copy in DMA memory, and a claim to a place on the chip."""
 
     def __init__(self, tiles: int, copy: np.ndarray, transposed: bool) -> None:
@@ -74,13 +75,13 @@ class Locator:
         self._buffers, self._first_output = buffers, len(graph.inputs)
         self._b_transposed: dict[bool, bool] = {}  # for one product, by whether its B lies by columns
         if graph.is_one_product:
-            k, n = graph.inputs[1].shape[-2:]
+            k, n = graph.inputs[B_ARGUMENT].shape[-2:]
             self._b_transposed = {lies: loads_transposed(engines, k, n, lies) for lies in (False, True)}
 
     def locate(self, arguments: Sequence[Any]) -> tuple[Storage, ...]:
         storage = []
         for at, argument in enumerate(arguments):
-            if at == 1 and self._b_transposed:
+            if at == B_ARGUMENT and self._b_transposed:
                 storage.append(self._locate_b(argument))
             else:
                 storage.append(self._locate(argument, ORDINARY, is_written=at >= self._first_output))

@@ -15,18 +15,18 @@ from .weight_store import Residence, WeightStore
 
 @dataclass
 class Schedule:
-    """It keeps none of the caller's arrays alive, so it can be cached."""
+    """Launches that run in turn. It keeps none of the caller's arrays alive, so it can be cached."""
 
     first: Launch
     later: list[Launch]
-    in_place: list["weakref.ref[DmaBuffer]"]  # the caller's buffers that the fabric uses
-    written_in_place: list["weakref.ref[DmaBuffer]"]
+    flushed: list["weakref.ref[DmaBuffer]"]  # the caller's buffers that the fabric uses
+    invalidated: list["weakref.ref[DmaBuffer]"]  # those of them that it writes
     b_residence: "weakref.ref[Residence] | None"  # if the call is a product whose B stays on the chip
 
     def run(self, runner: Runner, store: WeightStore, arguments: Sequence[Any]) -> None:
         """While one launch runs, the host collects the one before it and stages the one after it."""
         buffer: Any
-        for buffer in self.in_place:
+        for buffer in self.flushed:
             buffer().flush()  # even a result, or the cache could later write the host's old values over it
         b_residence = self.b_residence() if self.b_residence else None
         store.begin(runner.resets)
@@ -54,10 +54,10 @@ class Schedule:
 
         if last.copies_out:
             last.collect(arguments)
-        for buffer in self.written_in_place:
+        for buffer in self.invalidated:
             buffer().invalidate()
 
     def cycles(self) -> list[int]:
-        """Those of each operation in the last run, over all its launches."""
+        """Those of each operation over all its launches, when their programs first ran."""
         each = [launch.programs.cycles() for launch in (self.first, *self.later) if launch.programs]
         return np.sum(each, axis=0).tolist() if len(set(map(len, each))) == 1 else []

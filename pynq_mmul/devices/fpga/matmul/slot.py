@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class FpgaSlot(Slot):
-    """Its launch has buffers of its own for the inputs and outputs, so no other call disturbs them."""
+    """A slot on the FPGA. Its launch has its own buffers for inputs and outputs, which no other call uses."""
 
     _executable: "FpgaExecutable"
 

@@ -97,6 +97,12 @@ def poisson(dev: Any) -> Call:
     return lambda: dev.jacobi(plate.u, source, plate.h)
 
 
+def sweeps(dev: Any) -> Call:
+    """The host does the same for any number that one start takes."""
+    u, f = np.random.default_rng(0).standard_normal((2, GRID_SIDE, GRID_SIDE), np.float32)
+    return lambda: dev.jacobi(u, f, iterations=1)
+
+
 def obstacles(dev: Any) -> Call:
     plate = obstacle(GRID_SIDE, GRID_SIDE)
     assert plate.fixed is not None
@@ -115,6 +121,7 @@ OPERATIONS = {
     "detector": Operation("YOLOv8n, from a 640×640 float image to its boxes", detector),
     "poisson": Operation("A Poisson solve of 1024², with a source", poisson, warm_up=1),
     "obstacles": Operation("One with obstacles that it has not seen", obstacles, warm_up=1),
+    "sweeps": Operation("Plain sweeps of 1024², with a source", sweeps, warm_up=1),
 }
 
 

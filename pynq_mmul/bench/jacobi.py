@@ -12,8 +12,11 @@ from ..errors import DeviceError
 from ..flow import area
 from ..hardware.config import DEFAULT_CONFIG, load_config
 from ..hardware.jobs.jacobi import JACOBI_LANES
+from ..measure.host_bounds import HOST_INSTRUCTIONS
+from ..measure.projection import Cycles, Projection, count_cycles, project
 from ..measure.references import random_grids, reference_sweeps, require_same_sweeps
 from ..operations.run import Run, duration
+from ..poisson.sweeps import STEP_SWEEPS
 from ..support.table import Table
 from . import Settings
 
@@ -48,9 +51,8 @@ def _rate_table(dev: Any, config: str, quick: bool) -> Table:
     if done.cycles is not None:
         share = updates / done.cycles / peak
         table.add(label, f"{updates / done.cycles:.1f} updates a cycle, {share:.1%} of peak")
-    if done.projected_seconds is not None:
-        rate = updates / done.projected_seconds / 1e9
-        table.add(f"The same, projected at {done.clock_mhz:g} MHz", f"{rate:.1f} G updates/s")
+    if done.cycles is not None and dev.simulated and not quick:
+        table.add(f"{STEP_SWEEPS} sweeps of it, projected with the host", str(_projected_sweeps(dev)))
     table.add(f"Host time, {label}", f"{duration(done.seconds)}, {_rate(updates, done)}")
 
     counts = [_stages(dev), 4 * _stages(dev)]
@@ -60,6 +62,15 @@ def _rate_table(dev: Any, config: str, quick: bool) -> Table:
     if dev.simulated:
         table.note = "Host time is the simulator's. Memory includes the DMA buffers and the board's DDR."
     return table
+
+
+def _projected_sweeps(dev: Any) -> Projection:
+    """Of the most sweeps that one start does. Every pass takes the same cycles, so two stand for all."""
+    u, f = random_grids(*MAIN_SHAPE)
+    sweeps = 2 * _stages(dev)
+    few = count_cycles(dev, lambda: dev.jacobi(u, f, iterations=sweeps))
+    cycles = Cycles(slow=few.slow * STEP_SWEEPS / sweeps, fast=few.fast * STEP_SWEEPS / sweeps)
+    return project(cycles, HOST_INSTRUCTIONS["sweeps"])
 
 
 def _area(config: str) -> str:

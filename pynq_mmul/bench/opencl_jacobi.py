@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..devices.poisson.levels import Hierarchy, Source, Sweep, copying
+from ..devices.poisson.levels import Hierarchy, SourceKind, Sweep, copying
 from ..measure.references import random_grids, require_same
 from ..measure.timer import best_seconds, rate, speed_up
 from ..operations.accelerator import Accelerator
@@ -71,12 +71,12 @@ def beside_memory_limit(backend: OpenCLBackend, quick: bool) -> Table:
     openmp, engine = _openmp_sweeps(), backend.poisson_engine()
     for side, count in QUICK_PROBLEMS if quick else GPU_PROBLEMS:
         u, f = random_grids(side, side)
-        for source, g in (Source.ZERO, np.zeros_like(f)), (Source.VARYING, f):
+        for source, g in (SourceKind.ZERO, np.zeros_like(f)), (SourceKind.VARYING, f):
             with closing(engine.open(Hierarchy.for_sweeps(u.shape, source), copying(u), copying(g))) as grid:
                 grid.run([Sweep(count)])
                 require_same(grid.read_own_rows(), openmp(u, g, count), "OpenCL")
                 seconds = best_seconds({"OpenCL": partial(grid.run, [Sweep(count)])}, quick)
-            has_f = source is Source.VARYING
+            has_f = source is SourceKind.VARYING
             seconds[LIMIT] = 1e9 * _updates(side, count) * (12 if has_f else 8) / bandwidth
             rates = (rate(_updates(side, count), time) for time in seconds.values())
             table.add(f"{side} x {side}", count, "yes" if has_f else "no", *rates)

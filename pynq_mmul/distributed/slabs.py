@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..devices.fpga.poisson.levels import FpgaLevels
+from ..devices.fpga.poisson.levels import FpgaMultigrid
 from ..devices.network import Routine
 from ..devices.network.halo import PipedSweeps
 from ..devices.network.levels import run_linked
-from ..devices.poisson.levels import ALL_ROWS, Fill, GridStep, Hierarchy, Levels, Maxima, Method, Sweep
+from ..devices.poisson.levels import ALL_ROWS, Fill, GridStep, Hierarchy, Maxima, Method, OpenHierarchy, Sweep
 from ..devices.poisson.spans import as_slice
 from ..devices.poisson.swaps import Exchange, Gather, SlabStep
 from ..poisson.partition import Partition
@@ -27,17 +27,17 @@ class SlabContents(NamedTuple):
 
 
 class Slab(ABC):
-    """One rank's part of a grid. A rank past the last slab has no `levels`, but joins every swap."""
+    """One rank's part of a grid. A rank past the last slab has nothing `on_device`, but joins in."""
 
-    levels: Levels | None
+    on_device: OpenHierarchy | None
 
     @abstractmethod
     def run(self, steps: Sequence[GridStep]) -> Routine[Maxima]:
-        """As `Levels.run`, together with all the other ranks. The maxima are the whole grid's."""
+        """As `OpenHierarchy.run`, together with all the other ranks. The maxima are the whole grid's."""
 
     def read_own_rows(self) -> np.ndarray:
-        assert self.levels
-        return self.levels.read_own_rows()
+        assert self.on_device
+        return self.on_device.read_own_rows()
 
 
 def open_slabs(
@@ -55,9 +55,9 @@ def open_slabs(
         opened = [
             rank.backend.poisson_engine().open(*slab) for rank, slab in zip(ranks, contents, strict=False)
         ]
-    are_whole = len(opened) == len(linked) > 0 and all(isinstance(levels, FpgaLevels) for levels in opened)
-    route = HostSlab if group.hosts.maximum(not are_whole) else LinkedSlab
-    return [route(rank, partition, levels) for rank, levels in zip_longest(ranks, opened)]
+    can_link = len(opened) == len(linked) > 0 and all(isinstance(slab, FpgaMultigrid) for slab in opened)
+    route = HostSlab if group.hosts.maximum(not can_link) else LinkedSlab
+    return [route(rank, partition, slab) for rank, slab in zip_longest(ranks, opened)]
 
 
 class PipedSlab(Slab):
@@ -65,7 +65,7 @@ class PipedSlab(Slab):
 
     def __init__(self, rank: LinkedRank, contents: SlabContents) -> None:
         self._sweeps = PipedSweeps(rank.node, *contents)
-        self.levels = self._sweeps.levels
+        self.on_device = self._sweeps.on_device
 
     def run(self, steps: Sequence[GridStep]) -> Routine[Maxima]:
         (step,) = steps
@@ -79,8 +79,8 @@ class PipedSlab(Slab):
 class SwappingSlab(Slab):
     """A slab that swaps rows between its steps, where the partition says."""
 
-    def __init__(self, rank: Any, partition: Partition, levels: Levels | None) -> None:
-        self._rank, self._partition, self.levels = rank, partition, levels
+    def __init__(self, rank: Any, partition: Partition, on_device: OpenHierarchy | None) -> None:
+        self._rank, self._partition, self.on_device = rank, partition, on_device
         self._halos_are_fresh = True
 
     @abstractmethod
@@ -98,11 +98,11 @@ class SwappingSlab(Slab):
 
 
 class LinkedSlab(SwappingSlab):
-    """Its swaps are steps of the board's own program, so the host starts a whole cycle at once."""
+    """Multigrid, whose swaps are steps of the board's own program. The host starts a whole cycle."""
 
     def run_with_swaps(self, steps: Sequence[SlabStep]) -> Routine[Maxima]:
-        assert isinstance(self.levels, FpgaLevels)
-        return run_linked(self._rank.node, self.levels, steps)
+        assert isinstance(self.on_device, FpgaMultigrid)
+        return run_linked(self._rank.node, self.on_device, steps)
 
 
 class HostSlab(SwappingSlab):
@@ -122,28 +122,28 @@ class HostSlab(SwappingSlab):
         return self._run_on_device(waiting)
 
     def _run_on_device(self, steps: Sequence[GridStep]) -> Maxima:
-        return self.levels.run(steps) if self.levels and steps else Maxima()
+        return self.on_device.run(steps) if self.on_device and steps else Maxima()
 
     def _exchange(self, step: Exchange) -> Routine[None]:
         level, field, depth, own = step.level, step.field, step.depth, step.rows.own
         edges = np.zeros((2, depth, self._partition.shapes[level][1]), np.float32)
-        if self.levels:
-            edges[0] = self.levels.read(level, field, slice(own.start, own.start + depth))
-            edges[1] = self.levels.read(level, field, slice(own.stop - depth, own.stop))
+        if self.on_device:
+            edges[0] = self.on_device.read(level, field, slice(own.start, own.start + depth))
+            edges[1] = self.on_device.read(level, field, slice(own.stop - depth, own.stop))
         above, below = yield from self._rank.exchange(edges)
         has_above, has_below = step.rows.halos
-        if self.levels and has_above:
-            self.levels.write(level, field, slice(own.start - depth, own.start), above)
-        if self.levels and has_below:
-            self.levels.write(level, field, slice(own.stop, own.stop + depth), below)
+        if self.on_device and has_above:
+            self.on_device.write(level, field, slice(own.start - depth, own.start), above)
+        if self.on_device and has_below:
+            self.on_device.write(level, field, slice(own.stop, own.stop + depth), below)
 
     def _gather(self, step: Gather) -> Routine[None]:
         """All ranks' blocks must be equally long, so the shorter ones are padded."""
         block = np.zeros((max(map(len, step.rows)), self._partition.shapes[step.level][1]), np.float32)
-        if self.levels:
+        if self.on_device:
             own = step.rows[step.rank]
-            block[: len(own)] = self.levels.read(step.level, "g", as_slice(own))
+            block[: len(own)] = self.on_device.read(step.level, "g", as_slice(own))
         blocks = yield from self._rank.allgather(block)
-        if self.levels:
+        if self.on_device:
             parts = [block[: len(rows)] for block, rows in zip(blocks, step.rows, strict=False)]
-            self.levels.write(step.level, "g", ALL_ROWS, np.concatenate(parts))
+            self.on_device.write(step.level, "g", ALL_ROWS, np.concatenate(parts))

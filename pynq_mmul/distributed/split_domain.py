@@ -17,7 +17,7 @@ from ..devices.poisson.levels import (
     Level,
     Maxima,
     Method,
-    Source,
+    SourceKind,
     coarser,
     copying,
     filled,
@@ -42,23 +42,25 @@ class SplitDomain(Domain):
         self._group, self._hosts, self._given, self._fixed = group, group.hosts, given, fixed
         self.shape, self.rows = (given[-1].stop, columns), given[group.hosts.rank]
 
-    def open(self, method: Method, source: Source, u: Fill, g: Fill) -> OpenGrid:
+    def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:
         source = self._common_source(source)
         partition = self._sweep_partition if method is Method.SWEEPS else self._multigrid_partition
         held = [span.held for span in self._spans(partition, 0)]
         columns = self.shape[1]
         with self._hosts.raising_on_all():
             given_u = filled((len(self.rows), columns), u)
-            given_g = filled((len(self.rows) if source >= Source.VARYING else 1, columns), g)
+            given_g = filled((len(self.rows) if source >= SourceKind.VARYING else 1, columns), g)
         held_u = self._hosts.move_rows(given_u, self._given, held)
-        held_g = self._hosts.move_rows(given_g, self._given, held) if source >= Source.VARYING else given_g
+        held_g = (
+            self._hosts.move_rows(given_g, self._given, held) if source >= SourceKind.VARYING else given_g
+        )
         del given_u, given_g
 
         contents = []
         for rank, levels in self._levels_of_ranks(method, partition).items():
             span = partition.span(0, rank)
             rows = within(held[self._hosts.rank], span.held)
-            own_g = held_g[rows] if source >= Source.VARYING else held_g
+            own_g = held_g[rows] if source >= SourceKind.VARYING else held_g
             hierarchy = Hierarchy(method, levels, source, span.own)
             contents.append(SlabContents(hierarchy, copying(held_u[rows]), copying(own_g)))
         slabs = open_slabs(self._group, partition, method, contents)
@@ -82,10 +84,10 @@ class SplitDomain(Domain):
         """This process's rows of level 0, from those that its boards own."""
         return self._hosts.move_rows(owned, [span.owned for span in self._spans(partition, 0)], self._given)
 
-    def _common_source(self, source: Source) -> Source:
+    def _common_source(self, source: SourceKind) -> SourceKind:
         """Processes may differ even in a constant `f`, so only all zeros stay a single row."""
-        common = Source(self._hosts.maximum(source))
-        return Source.VARYING if common is Source.CONSTANT and self._hosts.size > 1 else common
+        common = SourceKind(self._hosts.maximum(source))
+        return SourceKind.VARYING if common is SourceKind.CONSTANT and self._hosts.size > 1 else common
 
     def _spans(self, partition: Partition, level: int) -> list[Span]:
         """Of each process's boards together."""
@@ -153,17 +155,17 @@ class SplitGrid:
 
     def __init__(self, domain: SplitDomain, partition: Partition, slabs: Sequence[Slab]) -> None:
         self._domain, self._partition, self._slabs = domain, partition, slabs
-        self.cells = sum(slab.levels.cells for slab in slabs if slab.levels)
+        self.cells = sum(slab.on_device.cells for slab in slabs if slab.on_device)
 
     def run(self, steps: Sequence[GridStep]) -> Maxima:
         return self._domain.drive(self._slabs, steps)
 
     def read_own_rows(self) -> np.ndarray:
         nothing = np.empty((0, self._domain.shape[1]), np.float32)
-        parts = [slab.read_own_rows() for slab in self._slabs if slab.levels]
+        parts = [slab.read_own_rows() for slab in self._slabs if slab.on_device]
         return self._domain.as_given(self._partition, np.concatenate([nothing, *parts]))
 
     def close(self) -> None:
         for slab in self._slabs:
-            if slab.levels:
-                slab.levels.close()
+            if slab.on_device:
+                slab.on_device.close()

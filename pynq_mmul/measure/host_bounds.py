@@ -10,6 +10,7 @@ HOST_INSTRUCTIONS = {
     "network": 1_330_000,
     "segmenter": 1_260_000,
     "detector": 24_800_000,
-    "poisson": 24_000_000,
-    "obstacles": 350_000_000,
+    "poisson": 9_000_000,
+    "obstacles": 54_000_000,
+    "sweeps": 28_500_000,
 }

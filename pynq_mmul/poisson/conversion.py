@@ -11,9 +11,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from ..devices.poisson.host_passes import for_each_band
-from ..devices.poisson.levels import Method, Source, filled
+from ..devices.poisson.levels import Method, SourceKind, filled
 from ..support.arguments import OperandError
-from .problem import Poisson, require_finite
+from .problem import Poisson
 from .request import Request
 
 SMALLEST_NORMAL = np.finfo(np.float32).tiny
@@ -34,7 +34,10 @@ class Extent(NamedTuple):
 
 
 class Float32Field(ABC):
-    """A `Fill` that gives values as a `Method` needs them, and notes their `extent`, zero included."""
+    """A `Fill` that gives values as a `Method` needs them.
+
+    Its `extent` covers zero and the rows that it has filled so far, so it is known once a grid is open.
+    """
 
     def __init__(self, method: Method, fixed: np.ndarray | None) -> None:
         """It marks the `fixed` cells with NaN."""
@@ -128,7 +131,7 @@ class RightHandSide(Float32Field):
 def check_values(problem: Poisson, request: Request) -> None:
     """Raises what a solve would for a bad value, without a device."""
     if request.dtype == np.float64:
-        require_finite(problem)
+        problem.require_finite()
         return
     method = Method.MULTIGRID if request.plain_sweeps is None else Method.SWEEPS
     rows, columns = problem.u.shape
@@ -143,14 +146,14 @@ def rounded_for_sweeps(problem: Poisson) -> np.ndarray:
     return filled((rows, columns), FirstGuess(problem, Method.SWEEPS))
 
 
-def _kind_of_source(problem: Poisson, method: Method) -> Source:
+def _kind_of_source(problem: Poisson, method: Method) -> SourceKind:
     if problem.fixed is not None:
-        return Source.WITH_FIXED_CELLS
+        return SourceKind.WITH_FIXED_CELLS
     if problem.f.ndim:
-        return Source.VARYING
+        return SourceKind.VARYING
     if problem.f == 0 and not np.signbit(problem.f):
-        return Source.ZERO
-    return Source.CONSTANT if method is Method.MULTIGRID else Source.VARYING
+        return SourceKind.ZERO
+    return SourceKind.CONSTANT if method is Method.MULTIGRID else SourceKind.VARYING
 
 
 def _refuse(name: str, values: np.ndarray, index: tuple[int, int], overflow: str) -> NoReturn:

@@ -8,7 +8,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..devices.poisson.levels import Fill, GridStep, Hierarchy, Level, Maxima, Method, PoissonEngine, Source
+from ..devices.poisson.levels import (
+    Fill,
+    GridStep,
+    Hierarchy,
+    Level,
+    Maxima,
+    Method,
+    PoissonEngine,
+    SourceKind,
+)
 from .coarsening import make_levels
 from .obstacles import diagonal_terms
 from .problem import Poisson
@@ -17,7 +26,7 @@ _plain_levels = lru_cache(maxsize=1)(make_levels)  # for a program that solves m
 
 
 class OpenGrid(Protocol):
-    """The part of `Levels` that the solvers use, which a grid that is split over boards also has."""
+    """The part of `OpenHierarchy` that the solvers use, which a grid that is split over boards also has."""
 
     @property
     def cells(self) -> int: ...
@@ -39,7 +48,7 @@ class Domain(ABC):
     rows: range  # this process's
 
     @abstractmethod
-    def open(self, method: Method, source: Source, u: Fill, g: Fill) -> OpenGrid:
+    def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:
         """Puts this process's rows on the devices. `read_own_rows` gives the same ones back."""
 
     def largest(self, *values: float) -> Sequence[float]:
@@ -54,8 +63,8 @@ class Domain(ABC):
         """For a block that does not communicate. If it raises in any process, it does so in all."""
         return nullcontext()
 
-    def outer_ring(self) -> list[Any]:
-        """Indices for the grid's edges in the process's rows."""
+    def boundary(self) -> list[Any]:
+        """Indices for the grid's outermost cells in the process's rows."""
         ends = [row - self.rows.start for row in (0, self.shape[0] - 1) if row in self.rows]
         return [*ends, np.s_[:, 0], np.s_[:, -1]]
 
@@ -68,7 +77,7 @@ class OneDevice(Domain):
         self.shape, self.rows = (rows, columns), range(rows)
         self._engine, self._fixed = engine, problem.fixed
 
-    def open(self, method: Method, source: Source, u: Fill, g: Fill) -> OpenGrid:
+    def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:
         if method is Method.SWEEPS:
             return self._engine.open(Hierarchy.for_sweeps(self.shape, source), u, g)
         return self._engine.open(Hierarchy(method, self._levels, source, slice(0, len(self.rows))), u, g)

@@ -44,20 +44,20 @@ def rounding_error(size: float, g: Extent, scale_error: float, side: int) -> flo
     )
 
 
-def remaining_error(corrections: Sequence[float], size: float, levels: int) -> float:
-    """What is left after whole cycles with these largest corrections. It is the sum of those to come.
+def remaining_error(changes: Sequence[float], size: float, level_count: int) -> float:
+    """What is left after whole cycles, whose largest corrections were `changes`: the sum of those to come.
 
     If each of those is at most half the one before, they add up to no more than the last. A rough error can
     break that rule for a cycle or two, in which it passes into smoother ones. So until the corrections have
     been seen to halve, this allows for the worst error that any source or first guess could leave.
     """
-    if _are_halving(corrections, NOISE * size):
-        return corrections[-1]
-    return WORST_GAIN_PER_LEVEL * levels * corrections[-1]
+    if _are_halving(changes, NOISE * size):
+        return changes[-1]
+    return WORST_GAIN_PER_LEVEL * level_count * changes[-1]
 
 
-def _are_halving(corrections: Sequence[float], noise: float) -> bool:
+def _are_halving(changes: Sequence[float], noise: float) -> bool:
     """A correction that is down to noise cannot shrink, and counts as if it had."""
-    before = [0.0, *corrections[:-1]]
-    halved = [now <= max(earlier / 2, noise) for earlier, now in zip(before, corrections, strict=True)]
+    before = [0.0, *changes[:-1]]
+    halved = [now <= max(earlier / 2, noise) for earlier, now in zip(before, changes, strict=True)]
     return len(halved) >= HALVINGS_TO_TRUST and all(halved[-HALVINGS_TO_TRUST:])

@@ -16,6 +16,7 @@ Three Jacobi sweeps from v = 1 solve the test problem well enough, since it only
 
 import numpy as np
 
+from ..devices.poisson.host_passes import neighbour_sums
 from ..devices.poisson.levels import coarser
 from ..devices.poisson.numpy_levels import INSIDE, sums_down
 from .coarsening import level_shapes
@@ -50,7 +51,7 @@ def _absorbed_by_terms(terms: np.ndarray) -> np.ndarray:
     _clear_ring(weights)
     v = weights * np.float32(4 + SCREENING)
     for _ in range(2):
-        sums = _neighbour_sums(v)
+        sums = neighbour_sums(v)
         sums += np.float32(SCREENING)
         np.multiply(sums, weights[1:-1], out=v[1:-1])
     v *= terms
@@ -63,19 +64,12 @@ def _absorbed_by_fixed_cells(fixed: np.ndarray) -> np.ndarray:
     _clear_ring(free)
     v = free.copy()
     for _ in range(2):  # each leaves out its division by 4
-        np.multiply(_neighbour_sums(v), free[1:-1], out=v[1:-1])
+        np.multiply(neighbour_sums(v), free[1:-1], out=v[1:-1])
     unit = 4 * 4
-    absorbed = _neighbour_sums(v)
+    absorbed = neighbour_sums(v)
     absorbed += np.uint8(SCREENING * unit)
     np.multiply(absorbed, fixed[1:-1].view(np.uint8), out=v[1:-1])
     return _coarse_sums(v.astype(np.uint16)).astype(np.float32) * np.float32(1 / 4 / unit)
-
-
-def _neighbour_sums(values: np.ndarray) -> np.ndarray:
-    """N + W + S + E in the inner rows. The end columns' sums mean nothing: flat arrays are much quicker."""
-    cells, columns = values.ravel(), values.shape[1]
-    pairs = cells[: 1 - columns] + cells[columns - 1 :]  # a cell's S + E is also another's N + W
-    return (pairs[: -1 - columns] + pairs[columns + 1 :]).reshape(-1, columns)
 
 
 def _coarse_sums(values: np.ndarray) -> np.ndarray:

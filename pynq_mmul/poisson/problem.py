@@ -1,13 +1,12 @@
 """A Poisson problem as the user gave it, and the checks on its shapes and types."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..hardware.jobs.jacobi import JACOBI_MIN_SIDE
-from ..support.arguments import OperandError, as_numbers, check_real, require_memory
+from ..support.arguments import OperandError, as_numbers, check_real, require_finite, require_memory
 
 _BYTES_PER_CELL = 16  # on any device: u before a pass and after it, g, and the result or the coarse levels
 
@@ -19,17 +18,25 @@ class Poisson:
     u: np.ndarray
     f: np.ndarray  # in the shape of u, or one number
     h: float
-    fixed: np.ndarray | None  # None if only the outer ring is
+    fixed: np.ndarray | None  # None is quicker than a mask that adds nothing to the boundary
 
-    def source(self, rows: slice) -> np.ndarray:
+    def source(self, rows: slice, out: np.ndarray) -> np.ndarray:
         """`g = h*h*f`, in float64."""
-        return np.multiply(np.broadcast_to(self.f, self.u.shape)[rows], self.h * self.h, dtype=np.float64)
+        f = np.broadcast_to(self.f, self.u.shape)
+        return np.multiply(f[rows], self.h * self.h, out=out, dtype=np.float64)
+
+    def require_finite(self) -> None:
+        require_finite(self.u, "u")
+        require_finite(np.atleast_2d(self.f), "f")
 
 
 def check_grid(u: ArrayLike, f: ArrayLike | None, h: float, fixed: ArrayLike | None) -> Poisson:
     grid = as_numbers(u, "u")
     check_shape(grid.shape)
-    return check_rows(grid, f, h, fixed)
+    problem = check_rows(grid, f, h, fixed)
+    if problem.fixed is not None and not problem.fixed[1:-1, 1:-1].any():
+        return replace(problem, fixed=None)
+    return problem
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -38,6 +45,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
 
 
 def check_rows(u: ArrayLike, f: ArrayLike | None, h: float, fixed: ArrayLike | None) -> Poisson:
+    """Any rows of a grid, whose first and last need not be its boundary."""
     spacing, rows = check_real(h, "h", zero_allowed=False), as_numbers(u, "u")
     if rows.ndim != 2 or rows.shape[1] < JACOBI_MIN_SIDE:
         raise ValueError(f"u must be rows of a 2-D grid with at least 3 columns, not of shape {rows.shape}")
@@ -46,13 +54,6 @@ def check_rows(u: ArrayLike, f: ArrayLike | None, h: float, fixed: ArrayLike | N
     if source.ndim and source.shape != rows.shape:
         raise ValueError(f"f must have the shape of u, {rows.shape}, or be one number, not {source.shape}")
     return Poisson(rows, source, 1.0 if f is None else spacing, check_fixed(fixed, rows.shape))
-
-
-def require_finite(problem: Poisson) -> None:
-    for name, values in ("u", problem.u), ("f", np.atleast_2d(problem.f)):
-        if not math.isfinite(values.max(initial=0)) or not math.isfinite(values.min(initial=0)):
-            index = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-            raise OperandError(name, index, f"{values[index]} is not a finite number")
 
 
 def check_fixed(fixed: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import numpy as np
 
-from ..devices.host import as_slices, largest_size
-from ..devices.poisson.host_passes import BAND_CELLS, copy_rows
+from ..devices.host import as_slices
+from ..devices.poisson.host_passes import BAND_CELLS, copy_rows, largest_in
 from ..devices.poisson.levels import Method
 from ..support.convergence import Stop
 from ..support.progress import Progress
@@ -14,12 +14,13 @@ from .conversion import FirstGuess, RightHandSide, check_values
 from .cycles import Cycles, Goal
 from .domain import Domain
 from .estimate import ROUNDING, Estimate
-from .problem import Poisson, require_finite
+from .problem import Poisson
 from .refinement import refine
 from .request import Request
 from .solution import GridSolution
 
 MAX_UNSCALED = 2.0**116  # for values times the side squared, below which no sum in a cycle can overflow
+MIN_REFINED_IN_FLOAT32 = 2.0**-60  # the corrections of a smaller grid could underflow
 
 
 def solve(domain: Domain, problem: Poisson, request: Request) -> GridSolution:
@@ -46,29 +47,41 @@ def solve(domain: Domain, problem: Poisson, request: Request) -> GridSolution:
 
 
 def _in_float32(cycles: Cycles, problem: Poisson, goal: Goal) -> tuple[np.ndarray, Estimate]:
-    """The devices work alone, unless that cannot show the goal to be met."""
+    """The devices work alone. The host refines their grid only if that cannot show the goal to be met."""
+
+    def needs_more(estimate: Estimate) -> bool:
+        return estimate.error > goal(estimate.size) and cycles.can_go_on
+
     domain = cycles.domain
     guess, g = FirstGuess(problem, Method.MULTIGRID), RightHandSide(problem, Method.MULTIGRID)
     with closing(domain.open(Method.MULTIGRID, g.kind, guess, g)) as grid:
-        estimate = Estimate(math.inf, 0.0)
+        # Opening has passed over both fields, so they now know their extents.
         (largest,) = domain.largest(max(guess.extent.size, g.extent.size))
-        if largest * min(domain.shape) ** 2 < MAX_UNSCALED:
-            estimate = cycles.run(grid, goal, g.extent, g.scale_error)
+        could_overflow = largest * min(domain.shape) ** 2 >= MAX_UNSCALED
+        estimate = None if could_overflow else cycles.run(grid, goal, g.extent, g.scale_error)
         u = grid.read_own_rows()
-    if estimate.error > goal(estimate.size) and cycles.can_go_on:
-        estimate = _refine_float32(cycles, problem, u, goal, estimate.error)
+    if estimate is None:  # refinement scales the values
+        return u, _refine_by_way_of_float64(cycles, problem, u, goal, math.inf)
+    # Refining the float32 grid itself is quickest, where the goal leaves room for its rounding.
+    has_room = estimate.size > MIN_REFINED_IN_FLOAT32 and goal(estimate.size) > 8 * ROUNDING * estimate.size
+    if needs_more(estimate) and has_room:
+        estimate = refine(cycles, problem, u, goal, estimate)
+    if needs_more(estimate):
+        estimate = _refine_by_way_of_float64(cycles, problem, u, goal, estimate.error)
     return u, estimate
 
 
-def _refine_float32(cycles: Cycles, problem: Poisson, u: np.ndarray, goal: Goal, error: float) -> Estimate:
-    """Improves `u` in place, by way of a float64 copy."""
+def _refine_by_way_of_float64(
+    cycles: Cycles, problem: Poisson, u: np.ndarray, goal: Goal, error: float
+) -> Estimate:
+    """Improves the float32 grid `u` in place, until it is the best that float32 can hold if need be."""
 
     def goal_before_rounding(size: float) -> float:
         return max(goal(size) - ROUNDING * size, ROUNDING * size / 64)
 
     precise = _as_float64(u)
     _restore_fixed_cells(cycles.domain, problem, precise)
-    (size,) = cycles.domain.largest(largest_size(precise))
+    (size,) = cycles.domain.largest(largest_in(precise))
     estimate = refine(cycles, problem, precise, goal_before_rounding, Estimate(error, size))
     if estimate.size > np.finfo(np.float32).max:
         raise ValueError("the solution overflowed float32; scale u and f down, or ask for float64")
@@ -79,9 +92,9 @@ def _refine_float32(cycles: Cycles, problem: Poisson, u: np.ndarray, goal: Goal,
 
 def _in_float64(cycles: Cycles, problem: Poisson, goal: Goal) -> tuple[np.ndarray, Estimate]:
     with cycles.domain.raising_on_all():
-        require_finite(problem)
+        problem.require_finite()
     u = _as_float64(problem.u)
-    (size,) = cycles.domain.largest(largest_size(u))
+    (size,) = cycles.domain.largest(largest_in(u))
     return u, refine(cycles, problem, u, goal, Estimate(math.inf, size))
 
 
@@ -93,7 +106,7 @@ def _as_float64(u: np.ndarray) -> np.ndarray:
 
 def _restore_fixed_cells(domain: Domain, problem: Poisson, u: np.ndarray) -> None:
     """Gives them the user's own values, of which a device's may lack the smallest."""
-    for cells in domain.outer_ring():
+    for cells in domain.boundary():
         u[cells] = problem.u[cells]
     if problem.fixed is not None:
         np.copyto(u, problem.u, where=problem.fixed, casting="same_kind")
@@ -101,10 +114,10 @@ def _restore_fixed_cells(domain: Domain, problem: Poisson, u: np.ndarray) -> Non
 
 def _has_data(domain: Domain, problem: Poisson) -> bool:
     """Whether this process's rows have a fixed value or a source that is not zero."""
-    if any(problem.u[cells].any() for cells in domain.outer_ring()):
+    if any(problem.u[cells].any() for cells in domain.boundary()):
         return True
     is_fixed = np.zeros(problem.u.shape, bool) if problem.fixed is None else problem.fixed.copy()
-    for cells in domain.outer_ring():
+    for cells in domain.boundary():
         is_fixed[cells] = True
     f = np.broadcast_to(problem.f, problem.u.shape)
     for rows in as_slices(len(f), BAND_CELLS // f.shape[1]):

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 import pynq_mmul as pm
-from pynq_mmul.devices.poisson.levels import Hierarchy, Source, Sweep, copying
+from pynq_mmul.devices.poisson.levels import Hierarchy, SourceKind, Sweep, copying
 from tests.reference import exact_matmul, random_matrix
 
 PAIRINGS = list(itertools.product([np.uint8, np.int8], repeat=2))
@@ -69,7 +69,13 @@ def check_multigrid(dev, rng, shape, kinds=range(4)):
 
 
 def open_for_sweeps(dev, u, g, own_rows=None):
-    source = Source.ZERO if g is None else Source.WITH_FIXED_CELLS if np.isnan(g).any() else Source.VARYING
+    source = (
+        SourceKind.ZERO
+        if g is None
+        else SourceKind.WITH_FIXED_CELLS
+        if np.isnan(g).any()
+        else SourceKind.VARYING
+    )
     hierarchy = Hierarchy.for_sweeps(u.shape, source, own_rows)
     g = np.zeros_like(u) if g is None else g
     return dev.backend.poisson_engine().open(hierarchy, copying(u), copying(g))

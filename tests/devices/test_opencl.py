@@ -18,7 +18,8 @@ from pynq_mmul.cli.main import main
 from pynq_mmul.devices.opencl import backend, gpu_tilings, runtime
 from pynq_mmul.devices.opencl.cpu_matmul import CPU_FAMILIES
 from pynq_mmul.devices.opencl.operand import Operand
-from pynq_mmul.devices.poisson.out_of_core import OutOfCoreLevels
+from pynq_mmul.devices.opencl.poisson import transfers
+from pynq_mmul.devices.poisson.out_of_core import OutOfCoreHierarchy
 from tests.reference import exact_matmul, random_matrix
 
 from .checks import (
@@ -231,12 +232,20 @@ assert len(own) < os.cpu_count() or all({{core}} in masks for core in own)
 def test_a_grid_larger_than_the_device_goes_in_bands(rng):
     device = open_opencl(lasting_bytes=30_000)
     u, g = ordinary_field(rng, (150, 70)), ordinary_field(rng, (150, 70))
-    assert isinstance(open_for_sweeps(device, u, g), OutOfCoreLevels)
+    assert isinstance(open_for_sweeps(device, u, g), OutOfCoreHierarchy)
     check_sweeps(device, u, g, [1, 2, 25])
     check_slab(device, rng, (30, 500), 4)
     check_sweeps(device, ordinary_field(rng, (4, 5000)), ordinary_field(rng, (4, 5000)), [3])
     with pytest.raises(ValueError, match="cannot hold 3 rows of 900 cells"):
         device.jacobi(np.zeros((900, 900)), 1.0, iterations=1)
+
+
+def test_a_cards_grid_travels_in_batches_and_pieces(rng, monkeypatch):
+    monkeypatch.setattr(transfers, "MAX_STAGED_BYTES", 4000)
+    monkeypatch.setattr(transfers, "PIECE_CELLS", 300)
+    device = open_opencl("portable", is_cpu=False)
+    check_sweeps(device, ordinary_field(rng, (61, 30)), ordinary_field(rng, (61, 30)), [2])
+    check_multigrid(device, rng, (61, 30), kinds=[0])
 
 
 def test_multigrid_too_goes_in_bands(rng):

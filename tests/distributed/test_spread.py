@@ -12,7 +12,7 @@ import pynq_mmul as pm
 from pynq_mmul.devices.fpga.program import Program
 from pynq_mmul.devices.network import RingError
 from pynq_mmul.devices.network.halo import PipedSweeps
-from pynq_mmul.devices.poisson.levels import Hierarchy, Method, Source, Sweep, copying
+from pynq_mmul.devices.poisson.levels import Hierarchy, Method, SourceKind, Sweep, copying
 from pynq_mmul.distributed import slabs
 from pynq_mmul.distributed.split_domain import SplitDomain
 from pynq_mmul.operations.problems import obstacle
@@ -99,7 +99,7 @@ def test_a_slab_carries_on_from_one_program_to_the_next(ring_of, rng, columns):
     u, g = ordinary_field(rng, (30, columns)), ordinary_field(rng, (30, columns))
     with ring.operation():
         grid = SplitDomain(ring, [range(30)], columns, None).open(
-            Method.SWEEPS, Source.VARYING, copying(u), copying(g)
+            Method.SWEEPS, SourceKind.VARYING, copying(u), copying(g)
         )
         changes = [grid.run([Sweep(count)]).change for count in counts]
     expected, change = reference_sweeps(u, g, sum(counts))
@@ -118,7 +118,7 @@ def test_a_new_grid_waits_for_the_last_ones_frame_to_leave(rng):
         for node in ring.nodes:
             node.grids += 1
         hierarchy, cells = (
-            Hierarchy.for_sweeps((7, 32), Source.VARYING, slice(3, 7)),
+            Hierarchy.for_sweeps((7, 32), SourceKind.VARYING, slice(3, 7)),
             ordinary_field(rng, (7, 32)),
         )
         slab = PipedSweeps(ring.nodes[2], hierarchy, copying(cells), copying(cells))

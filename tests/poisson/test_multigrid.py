@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pynq_mmul as pm
+from pynq_mmul.devices.poisson import host_passes
 from pynq_mmul.operations.problems import hot_edge, obstacle, sine
 from pynq_mmul.support.convergence import Stop
 from tests.poisson.problems import MASKS
@@ -148,6 +150,27 @@ def test_a_solution_of_zeros(host, rng):
     fixed = np.eye(30, dtype=bool)
     solution = host.jacobi(np.pad(rng.random((28, 28)), 1) * ~fixed, 1.0 * fixed, fixed=fixed)
     assert solution.converged and solution.error == 0 and not solution.u.any()
+
+
+def test_a_later_solve_leaves_an_earlier_answer_alone(any_dev, rng):
+    u = rng.random((12, 16))
+    for iterations in None, 2, 3:
+        first = any_dev.jacobi(u, iterations=iterations).u
+        kept = first.copy()
+        any_dev.jacobi(-u, iterations=iterations)
+        assert np.array_equal(first, kept)
+
+
+def test_a_grid_that_threads_convert(rng, monkeypatch):
+    u, f = rng.standard_normal((2, 300, 70))
+    with pm.open("numpy") as device:
+        expected = device.jacobi(u, f, dtype=np.float64).u
+        monkeypatch.setattr(host_passes, "MIN_THREADED_CELLS", 0)
+        monkeypatch.setattr(host_passes, "BAND_CELLS", 700)
+        assert np.array_equal(device.jacobi(u, f, dtype=np.float64).u, expected)
+        u[[40, 280], 5] = np.inf
+        with pytest.raises(ValueError, match=r"u\[40, 5\]"):
+            device.jacobi(u, f)
 
 
 def test_only_a_solution_that_overflows_is_refused(host):

@@ -8,7 +8,7 @@ from ...hardware.jobs.jacobi import JACOBI, JACOBI_LANES, padded_columns
 from ...hardware.jobs.network import NET_COLLECTIVE, NET_HALO
 from ...hardware.layout import Job
 from ..fpga.buffers import buffer_of
-from ..fpga.poisson.levels import FpgaLevels
+from ..fpga.poisson.levels import FpgaHierarchy
 from ..fpga.poisson.tiling import padded, plan_strips, slowest_pass_cycles
 from ..fpga.program import Program
 from ..poisson.levels import Fill, Hierarchy, Maxima, Sweep
@@ -44,24 +44,24 @@ class PipedSweeps:
             hierarchy = replace(hierarchy, own_rows=slice(below, self._rows - above))
             u, g = _turned(u, self._rows), _turned(g, hierarchy.g_shape[0])
         self._own_rows = hierarchy.own_rows
-        self.levels: FpgaLevels = node.backend.poisson_engine().open_whole(hierarchy, u, g)
+        self.on_device: FpgaHierarchy = node.backend.poisson_engine().open_whole(hierarchy, u, g)
         self._change = node.backend.buffers.allocate(4, np.uint32)
         buffer_of(self._change).flush()
         self._halos_are_loaded = True  # by the host. After the first pass they come from the pipes
         self._programs: dict[object, Program] = {}
 
     def run(self, step: Sweep) -> Routine[Maxima]:
-        key = step, self.levels.memory.arrangement, self._halos_are_loaded
+        key = step, self.on_device.memory.arrangement, self._halos_are_loaded
         if key not in self._programs:
             self._programs[key] = self._program(step.count)
         yield from self._node.run(self._programs[key], self._largest_change().words[:2] * 2)
-        self.levels.memory.count_passes(-(-step.count // self._depth))
+        self.on_device.memory.note_passes(-(-step.count // self._depth))
         self._halos_are_loaded = False
         buffer_of(self._change).invalidate()
         return Maxima(float(self._change.view(np.float32)[0]))
 
     def read_own_rows(self) -> np.ndarray:
-        rows = self.levels.read_own_rows()
+        rows = self.on_device.read_own_rows()
         return rows[::-1, ::-1] if self._is_turned else rows
 
     def _program(self, count: int) -> Program:
@@ -80,7 +80,7 @@ class PipedSweeps:
 
     def _add_pass(self, program: Program, index: int, sweeps: int, measured: bool = False) -> None:
         """`index` counts from the program's first pass."""
-        source, target = self.levels.memory.finest(index), self.levels.memory.finest(index + 1)
+        source, target = self.on_device.memory.finest(index), self.on_device.memory.finest(index + 1)
         own = self._own_rows
         is_very_first = self._halos_are_loaded and index == 0
         sends_ahead = self._in_strips and own.stop < self._rows

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...hardware.jobs.network import NET_CHUNK_WORDS, NET_COLLECTIVE, NET_WORD_BYTES, Collective
-from ..fpga.poisson.levels import FpgaLevels
-from ..fpga.poisson.multigrid_jobs import Jobs
+from ..fpga.poisson.levels import FpgaMultigrid
+from ..fpga.poisson.memory import MultigridMemory
+from ..fpga.poisson.multigrid_jobs import Programs
 from ..poisson.levels import Maxima
 from ..poisson.swaps import Exchange, Gather, SlabStep
 from .calls import Call
@@ -18,31 +19,33 @@ from .node import Node
 from .prepared import CYCLES_PER_BEAT, MAX_PACKET_BYTES, job_fields
 from .routines import Routine
 
+_CELL = np.dtype(np.float32)
 _CHUNK_CELLS = NET_CHUNK_WORDS * NET_WORD_BYTES // 4
 _PIECE_CELLS = MAX_PACKET_BYTES // 8 // _CHUNK_CELLS * _CHUNK_CELLS  # of each block, in one job
 
 
-def run_linked(node: Node, levels: FpgaLevels, steps: Sequence[SlabStep]) -> Routine[Maxima]:
-    """As `Levels.run`. Every rank of the ring has a slab."""
+def run_linked(node: Node, slab: FpgaMultigrid, steps: Sequence[SlabStep]) -> Routine[Maxima]:
+    """As `OpenHierarchy.run`. Every rank of the ring has a slab."""
 
-    def jobs_of(step: SlabStep) -> Jobs:
+    def add_step(programs: Programs, step: SlabStep) -> None:
         if isinstance(step, Exchange):
-            return _exchange(node, levels, step)
-        if isinstance(step, Gather):
-            return _gather(node, levels, step)
-        return levels.jobs(step)
+            _add_exchange(programs, node, slab.memory, step)
+        elif isinstance(step, Gather):
+            _add_gather(programs, node, slab.memory, step)
+        else:
+            slab.add_step(programs, step)
 
     maxima = []
-    for program in levels.programs(steps, jobs_of):
+    for program in slab.programs(steps, add_step):
         yield from node.run(program)
-        maxima.append(levels.maxima())
-    return levels.finish(steps[-1], maxima)
+        maxima.append(slab.maxima())
+    return slab.finish(steps[-1], maxima)
 
 
-def _exchange(node: Node, levels: FpgaLevels, step: Exchange) -> Jobs:
+def _add_exchange(programs: Programs, node: Node, memory: MultigridMemory, step: Exchange) -> None:
     """The ring is closed, so the first and last slabs also get rows that they have no use for."""
-    cells = levels.memory.field(step.level, step.field)
-    unused = levels.memory.unused_rows(step.level, step.field)
+    cells = memory.field(step.level, step.field)
+    unused = memory.unused_rows(step.level, step.field)
     own, (has_above, has_below) = step.rows.own, step.rows.halos
     sent_up, sent_down = cells[own.start :], cells[own.stop - step.depth :]
     from_above = cells[own.start - step.depth :] if has_above else unused
@@ -51,10 +54,13 @@ def _exchange(node: Node, levels: FpgaLevels, step: Exchange) -> Jobs:
     # A job's cells are whole chunks, or else only the short chunk at the end.
     edges = sorted({*range(0, count, _PIECE_CELLS), count - count % _CHUNK_CELLS, count})
     for first, stop in pairwise(edges):
-        yield _job(node, Collective.EXCHANGE, 0, stop - first) | {
-            "source": _in_turns(sent_up, sent_down, first, stop),
-            "target": _in_turns(from_above, from_below, first, stop),
-        }
+        _add_job(
+            programs,
+            node,
+            Call(Collective.EXCHANGE, stop - first, _CELL),
+            source=_in_turns(sent_up, sent_down, first, stop),
+            target=_in_turns(from_above, from_below, first, stop),
+        )
 
 
 def _in_turns(one: np.ndarray, other: np.ndarray, first: int, stop: int) -> np.ndarray:
@@ -64,18 +70,20 @@ def _in_turns(one: np.ndarray, other: np.ndarray, first: int, stop: int) -> np.n
     return as_strided(one.ravel()[first:], shape, strides)
 
 
-def _gather(node: Node, levels: FpgaLevels, step: Gather) -> Jobs:
+def _add_gather(programs: Programs, node: Node, memory: MultigridMemory, step: Gather) -> None:
     """As broadcasts, which need no reordering and may differ in length."""
-    cells = levels.memory.field(step.level, "g")
+    cells = memory.field(step.level, "g")
     for root, rows in enumerate(step.rows):
         block = cells[rows.start : rows.stop].ravel()
         direction = "source" if root == step.rank else "target"
         for first in range(0, len(block), _PIECE_CELLS):
             piece = block[first : first + _PIECE_CELLS]
-            yield _job(node, Collective.BCAST, root, len(piece)) | {direction: piece}
+            _add_job(
+                programs, node, Call(Collective.BCAST, len(piece), _CELL, root=root), **{direction: piece}
+            )
 
 
-def _job(node: Node, kind: Collective, root: int, cells: int) -> dict[str, Any]:
-    call = Call(kind, cells, np.dtype(np.float32), root=root)
-    fields = job_fields(call, 4 * cells, 0, node.rank, node.size)
-    return {"network": NET_COLLECTIVE.job(**fields), "cycles": CYCLES_PER_BEAT * cells // 2}
+def _add_job(programs: Programs, node: Node, call: Call, **views: Any) -> None:
+    """`views` are the `source` and the `target`, where this rank has them."""
+    job = NET_COLLECTIVE.job(**job_fields(call, 4 * call.count, 0, node.rank, node.size))
+    programs.with_room().add(network=job, cycles=CYCLES_PER_BEAT * call.count // 2, **views)

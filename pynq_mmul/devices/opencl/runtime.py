@@ -72,7 +72,7 @@ class Runtime:
         self.waiting = Stopwatch()  # times each call that blocks until the device is done
         self.meter = Meter()
         self._scratch: dict[str, Scratch] = {}
-        self._staging = np.empty(0, np.uint8)
+        self._staging: dict[str, np.ndarray] = {}
         self._launches: list[cl.Event] = []
         self._transfers: list[cl.Event] = []
         self._borrowed: list[cl.Buffer] = []
@@ -148,11 +148,11 @@ class Runtime:
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         return cl.enqueue_map_buffer(self.queue, pinned, access, 0, (size,), np.dtype(np.uint8))[0]
 
-    def staging(self, size: int) -> np.ndarray:
-        """`host_memory` that every caller shares, since pinning takes longer than a transfer."""
-        if len(self._staging) < size:
-            self._staging = self.host_memory(1 << (size - 1).bit_length())
-        return self._staging[:size]
+    def staging(self, role: str, size: int) -> np.ndarray:
+        """`host_memory` that is used again for the same role, since pinning takes longer than a transfer."""
+        if len(self._staging.get(role, ())) < size:
+            self._staging[role] = self.host_memory(1 << (size - 1).bit_length())
+        return self._staging[role][:size]
 
     def run_in_place(
         self, kernel: cl.Kernel, items: int, arguments: Sequence[Any], out: np.ndarray | None = None
@@ -229,7 +229,7 @@ class Runtime:
 
     def close(self) -> None:
         self._scratch.clear()
-        self._staging = np.empty(0, np.uint8)
+        self._staging.clear()
 
     def _set_in_place(self, kernel: cl.Kernel, arguments: Sequence[Any]) -> dict[int, cl.Buffer]:
         """Sets a kernel's arguments. Returns the buffer of each array that needed one, by the array's id."""

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..host import as_slices
+from ..host import as_slices, largest_size
 
 # A band stays in the second-level cache from one NumPy call to the next, and is worth the calls' overhead.
 BAND_CELLS = 1 << 17
 MIN_THREADED_CELLS = 1 << 21
-MAX_THREADS = 8  # more only queue for the interpreter's lock
+MAX_THREADS = 6  # these use up the memory's speed
 
 Result = TypeVar("Result")
 
@@ -21,15 +21,16 @@ Result = TypeVar("Result")
 def for_each_band(shape: tuple[int, ...], work: Callable[[slice], Result]) -> list[Result]:
     """Calls `work` on each band's rows, with NumPy's warnings off. Results and errors stay in order."""
     rows, columns = shape
-    bands = as_slices(rows, BAND_CELLS // columns)
+    threads = min(os.cpu_count() or 1, MAX_THREADS) if rows * columns >= MIN_THREADED_CELLS else 1
+    # Threads queue for the interpreter's lock between NumPy's calls, so more of them need larger bands.
+    bands = as_slices(rows, BAND_CELLS * max(threads - 2, 1) // columns)
 
     def do(part: slice) -> list[Result]:
         with np.errstate(all="ignore"):
             return [work(band) for band in bands[part]]
 
-    if rows * columns < MIN_THREADED_CELLS:
+    if threads == 1:
         return do(slice(None))
-    threads = min(os.cpu_count() or 1, MAX_THREADS)
     pool = _pool(os.getpid(), threads)
     futures = []
     try:
@@ -43,6 +44,18 @@ def for_each_band(shape: tuple[int, ...], work: Callable[[slice], Result]) -> li
 def copy_rows(target: np.ndarray, values: np.ndarray) -> None:
     """`target[...] = values`. Most of the time goes to touching new memory, which threads can share."""
     for_each_band(target.shape, lambda rows: np.copyto(target[rows], values[rows], casting="same_kind"))
+
+
+def neighbour_sums(values: np.ndarray) -> np.ndarray:
+    """N + W + S + E in the inner rows. The end columns' sums mean nothing: flat arrays are much quicker."""
+    cells, columns = values.ravel(), values.shape[1]
+    pairs = cells[: 1 - columns] + cells[columns - 1 :]  # a cell's S + E is also another's N + W
+    return (pairs[: -1 - columns] + pairs[columns + 1 :]).reshape(-1, columns)
+
+
+def largest_in(values: np.ndarray) -> float:
+    """The largest absolute value in a grid, or NaN if there is one."""
+    return float(np.max(for_each_band(values.shape, lambda rows: largest_size(values[rows])), initial=0))
 
 
 @cache

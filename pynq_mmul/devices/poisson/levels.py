@@ -39,7 +39,7 @@ class Method(Enum):
     MULTIGRID = "multigrid"
 
 
-class Source(IntEnum):
+class SourceKind(IntEnum):
     """What level 0's `g` holds. Each kind can stand for those before it."""
 
     ZERO = 0  # +0 everywhere, given as one row
@@ -71,11 +71,13 @@ class Hierarchy:
 
     method: Method
     levels: Sequence[Level]
-    source: Source
+    source: SourceKind
     own_rows: slice  # of level 0, from a start to a stop. Any others are halos, which a neighbour owns
 
     @classmethod
-    def for_sweeps(cls, shape: tuple[int, int], source: Source, own_rows: slice | None = None) -> "Hierarchy":
+    def for_sweeps(
+        cls, shape: tuple[int, int], source: SourceKind, own_rows: slice | None = None
+    ) -> "Hierarchy":
         return cls(Method.SWEEPS, [uniform_level(shape)], source, own_rows or slice(0, shape[0]))
 
     @property
@@ -85,7 +87,7 @@ class Hierarchy:
     @property
     def g_shape(self) -> tuple[int, int]:
         rows, columns = self.shape
-        return (rows if self.source >= Source.VARYING else 1), columns
+        return (rows if self.source >= SourceKind.VARYING else 1), columns
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Maxima(NamedTuple):
     size: float = 0.0  # the largest |u|; only a correction measures it
 
 
-class Levels(ABC):
+class OpenHierarchy(ABC):
     """A hierarchy that is on a device. A device holds one at a time."""
 
     hierarchy: Hierarchy
@@ -161,7 +163,7 @@ class PoissonEngine(ABC):
     """The part of a device that holds grids and works on them."""
 
     @abstractmethod
-    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> Levels:
+    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
         """Makes room for a hierarchy, and fills level 0 with finite values, but for fixed cells' marks."""
 
     def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:

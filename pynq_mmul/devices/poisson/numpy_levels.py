@@ -8,8 +8,8 @@ from ...hardware.jobs.jacobi import MIN_WEIGHED_LOG2
 from ...support.progress import advance
 from ..host import as_slices
 from .conductor import Conductor, Smoother, Stencil
-from .host_levels import SMALLEST_NORMAL, HostLevels
-from .levels import Fill, Hierarchy, Levels, Maxima, PoissonEngine, Source, all_rows
+from .host_hierarchy import SMALLEST_NORMAL, HostHierarchy
+from .levels import Fill, Hierarchy, Maxima, OpenHierarchy, PoissonEngine, SourceKind, all_rows
 from .numpy_conductor import NumpyConductor
 
 SWEPT_AT_ONCE = 1 << 15  # the cells of a band whose temporaries stay in the cache
@@ -20,17 +20,17 @@ RED, BLACK = 1, 0  # (row + column) % 2. The cells that lie over the next level'
 
 
 class NumpyEngine(PoissonEngine):
-    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> Levels:
-        return NumpyLevels(hierarchy, u, g)
+    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
+        return NumpyHierarchy(hierarchy, u, g)
 
     def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
         return NumpyConductor(stencil, smoothers)
 
 
-class NumpyLevels(HostLevels):
+class NumpyHierarchy(HostHierarchy):
     def sweep(self, u: np.ndarray, spare: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         g = np.broadcast_to(self.g[0], u.shape)
-        fixed = np.isnan(g) if self.hierarchy.source is Source.WITH_FIXED_CELLS else None
+        fixed = np.isnan(g) if self.hierarchy.source is SourceKind.WITH_FIXED_CELLS else None
         bands = as_slices(len(u) - 2, SWEPT_AT_ONCE // u.shape[1])
         for _ in range(count):
             for band in bands:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..host import as_slices
-from .host_levels import HostLevels
+from .host_hierarchy import HostHierarchy
 from .levels import (
     ALL_ROWS,
     HALO,
@@ -15,11 +15,11 @@ from .levels import (
     Fill,
     Hierarchy,
     Level,
-    Levels,
     Maxima,
     Method,
+    OpenHierarchy,
     Restrict,
-    Source,
+    SourceKind,
     Sweep,
     coarser,
     copying,
@@ -31,7 +31,7 @@ from .spans import Span, as_slice, within
 MAX_SWEEPS_PER_BAND = 32
 MIN_BAND_ROWS = {Method.SWEEPS: 3, Method.MULTIGRID: 2 * HALO + 2}
 
-OpenWhole = Callable[[Hierarchy, Fill, Fill], Levels]  # puts a hierarchy that fits on the device
+OpenWhole = Callable[[Hierarchy, Fill, Fill], OpenHierarchy]  # puts a hierarchy that fits on the device
 
 
 def band_columns(hierarchy: Hierarchy) -> int:
@@ -43,12 +43,12 @@ def band_columns(hierarchy: Hierarchy) -> int:
 class _Band:
     """Some rows of one level, while they are on the device."""
 
-    on_device: Levels
+    on_device: OpenHierarchy
     level: int  # its number there
     rows: Span
 
 
-class OutOfCoreLevels(HostLevels):
+class OutOfCoreHierarchy(HostHierarchy):
     """The device can hold `band_rows` rows of `band_columns(hierarchy)` cells."""
 
     def __init__(self, hierarchy: Hierarchy, u: Fill, g: Fill, open_whole: OpenWhole, band_rows: int) -> None:
@@ -111,7 +111,7 @@ class OutOfCoreLevels(HostLevels):
             with closing(self._open_band(level, span)) as on_device:
                 yield _Band(on_device, min(level, 1), span)
 
-    def _open_band(self, level: int, span: Span) -> Levels:
+    def _open_band(self, level: int, span: Span) -> OpenHierarchy:
         levels = self._levels_of_band(level, span.held)
         g = some_rows(self.g[level], self.levels[level].shape[0], span.held)
         if level == 0:
@@ -119,7 +119,9 @@ class OutOfCoreLevels(HostLevels):
             return self._open_whole(hierarchy, copying(self.u[0][as_slice(span.held)]), copying(g))
         # A device treats its level 0 as the user's grid, so a coarse band lies under a tiny one of zeros.
         zeros = np.zeros((3, 3), np.float32)
-        hierarchy = Hierarchy(Method.MULTIGRID, [uniform_level((3, 3)), *levels], Source.ZERO, slice(0, 3))
+        hierarchy = Hierarchy(
+            Method.MULTIGRID, [uniform_level((3, 3)), *levels], SourceKind.ZERO, slice(0, 3)
+        )
         on_device = self._open_whole(hierarchy, copying(zeros), copying(zeros))
         on_device.write(1, "g", ALL_ROWS, g)
         return on_device

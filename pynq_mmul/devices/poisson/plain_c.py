@@ -10,16 +10,16 @@ from ..c_library import STEPS_PER_CALL, CLibrary
 from ..host import as_slices
 from .c_conductor import CConductor
 from .conductor import Conductor, Smoother, Stencil
-from .host_levels import HostLevels
-from .levels import Fill, Hierarchy, Levels, Maxima, PoissonEngine, Source
+from .host_hierarchy import HostHierarchy
+from .levels import Fill, Hierarchy, Maxima, OpenHierarchy, PoissonEngine, SourceKind
 
 
 class PlainCEngine(PoissonEngine):
     def __init__(self, backend: Backend, library: CLibrary) -> None:
         self._backend, self._library = backend, library
 
-    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> Levels:
-        return PlainCLevels(self, hierarchy, u, g)
+    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
+        return PlainCHierarchy(self, hierarchy, u, g)
 
     def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
         return CConductor(self.run_timed, stencil, smoothers)
@@ -28,13 +28,13 @@ class PlainCEngine(PoissonEngine):
         self._library.run_timed(self._backend.meter, name, arrays, *sizes)
 
 
-class PlainCLevels(HostLevels):
+class PlainCHierarchy(HostHierarchy):
     def __init__(self, engine: PlainCEngine, hierarchy: Hierarchy, u: Fill, g: Fill) -> None:
         super().__init__(hierarchy, u, g)
         self._engine = engine
 
     def sweep(self, u: np.ndarray, spare: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        g = None if self.hierarchy.source is Source.ZERO else self.g[0]
+        g = None if self.hierarchy.source is SourceKind.ZERO else self.g[0]
         for part in as_slices(count, STEPS_PER_CALL // u.size):
             sweeps = part.stop - part.start
             self._engine.run_timed("jacobi", (u, g, spare), *u.shape, sweeps)

@@ -133,7 +133,7 @@ def test_multigrid_on_a_grid_larger_than_contiguous_memory(board, rng):
 
 
 def test_a_cycle_with_more_steps_than_a_program_holds(board, rng, monkeypatch):
-    monkeypatch.setattr("pynq_mmul.devices.fpga.poisson.levels.MAX_STEPS", 5)
+    monkeypatch.setattr("pynq_mmul.devices.fpga.poisson.multigrid_jobs.MAX_STEPS", 5)
     check_multigrid(board, rng, (7, 60), kinds=[0])
 
 

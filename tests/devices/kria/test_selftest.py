@@ -8,7 +8,7 @@ import pytest
 from pynq_mmul import MMulOverlay, selftest
 from pynq_mmul.cli.main import main
 from pynq_mmul.device_table import open_device
-from pynq_mmul.devices.fpga.poisson.levels import FpgaLevels
+from pynq_mmul.devices.fpga.poisson.levels import FpgaHierarchy
 from pynq_mmul.hardware import design
 from pynq_mmul.sim.board import SimulatedKria
 from pynq_mmul.sim.faults import Fault
@@ -78,14 +78,14 @@ def test_a_report_is_written_when_the_device_does_not_open(board):
 
 
 def test_one_wrong_bit_fails_its_engine_alone(capsys, monkeypatch):
-    read = FpgaLevels.read_own_rows
+    read = FpgaHierarchy.read_own_rows
 
     def read_wrongly(grid):
         u = read(grid)
         u.view(np.uint32)[3, 4] ^= 1
         return u
 
-    monkeypatch.setattr(FpgaLevels, "read_own_rows", read_wrongly)
+    monkeypatch.setattr(FpgaHierarchy, "read_own_rows", read_wrongly)
     assert main(["selftest", "--device", "hls", "--config", "small"]) == 1
     report = capsys.readouterr().out
     assert [line.split()[1] for line in report.splitlines() if "FAILED" in line] == [

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from ....hardware.config import Engines
 from ....hardware.jobs.jacobi import JACOBI, MULTIGRID_COLUMN_STEP, padded_columns
-from ...poisson.levels import Fill, Hierarchy, Levels, Method, PoissonEngine
-from ...poisson.out_of_core import OutOfCoreLevels, band_columns
+from ...poisson.levels import Fill, Hierarchy, Method, OpenHierarchy, PoissonEngine
+from ...poisson.out_of_core import OutOfCoreHierarchy, band_columns
 from ..buffers import MIN_STAGING_BYTES, Buffers, OutOfContiguousMemory
 from ..program import MAX_STEPS
-from .levels import FpgaLevels
+from .levels import FpgaHierarchy, FpgaMultigrid, FpgaSweeps
 from .memory import padded_shape
 from .sweep_jobs import STEPS_PER_STRIP
 from .workspace import Workspace
@@ -27,15 +27,16 @@ class JacobiEngine(PoissonEngine):
     def __init__(self, engines: Engines, runner: "Runner", buffers: Buffers) -> None:
         self._engines, self._buffers, self._workspace = engines, buffers, Workspace(runner, buffers)
 
-    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> Levels:
+    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
         if self._fits_programs(hierarchy):
             with suppress(OutOfContiguousMemory):
                 return self.open_whole(hierarchy, u, g)
-        return OutOfCoreLevels(hierarchy, u, g, self.open_whole, self._band_rows(hierarchy))
+        return OutOfCoreHierarchy(hierarchy, u, g, self.open_whole, self._band_rows(hierarchy))
 
-    def open_whole(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> FpgaLevels:
+    def open_whole(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> FpgaHierarchy:
         """As `open`, but a hierarchy that contiguous memory cannot hold is an error."""
-        return FpgaLevels(self._engines, self._workspace, hierarchy, u, g)
+        kind = FpgaSweeps if hierarchy.method is Method.SWEEPS else FpgaMultigrid
+        return kind(self._engines, self._workspace, hierarchy, u, g)
 
     def _fits_programs(self, hierarchy: Hierarchy) -> bool:
         rows, pitch = padded_shape(hierarchy.shape)

@@ -6,61 +6,95 @@ from typing import Any
 import numpy as np
 
 from ....hardware.config import Engines
-from ...poisson.levels import Correct, Field, Fill, GridStep, Hierarchy, Levels, Maxima, Sweep
+from ...poisson.levels import Correct, Field, Fill, GridStep, Hierarchy, Maxima, OpenHierarchy, Sweep
 from ..buffers import buffer_of
-from ..program import MAX_STEPS, Program
-from .memory import LevelMemory
-from .multigrid_jobs import Jobs, MultigridJobs, spare_cells
+from ..program import Program
+from .memory import GridMemory, MultigridMemory, SweepMemory
+from .multigrid_jobs import MultigridJobs, Programs, spare_cells
 from .sweep_jobs import count_passes, sweep_program
 from .workspace import Workspace
 
 
-class FpgaLevels(Levels):
-    """`run` is `programs`, then `maxima` after each has run, then `finish`. A ring calls those for itself."""
+class FpgaHierarchy(OpenHierarchy):
+    """What plain sweeps and multigrid share: the host's access to the buffers, and the cached programs."""
 
-    def __init__(
-        self, engines: Engines, workspace: Workspace, hierarchy: Hierarchy, u: Fill, g: Fill
-    ) -> None:
-        self.hierarchy, self._engines, self._workspace = hierarchy, engines, workspace
-        self.memory = LevelMemory(workspace, hierarchy, spare_cells(engines, hierarchy))
-        self.memory.load(u, g)
-
-    def run(self, steps: Sequence[GridStep]) -> Maxima:
-        maxima = []
-        for program in self.programs(steps):
-            self._workspace.runner.run(program)
-            maxima.append(self.maxima())
-        return self.finish(steps[-1], maxima)
+    def __init__(self, engines: Engines, workspace: Workspace, memory: GridMemory) -> None:
+        self._engines, self._workspace = engines, workspace
+        self.hierarchy, self.memory = memory.hierarchy, memory
 
     def read(self, level: int, field: Field, rows: slice) -> np.ndarray:
-        return self.on_host(level, field)[rows].copy()
+        return self._on_host(level, field)[rows].copy()
 
     def write(self, level: int, field: Field, rows: slice, values: np.ndarray) -> None:
-        cells = self.on_host(level, field)
+        cells = self._on_host(level, field)
         cells[rows] = values
         buffer_of(cells).flush()
 
     def close(self) -> None:
         del self.memory
 
-    def on_host(self, level: int, field: Field) -> np.ndarray:
+    def _on_host(self, level: int, field: Field) -> np.ndarray:
         """A field where it lies in its buffer, as the fabric last wrote it."""
         cells = self.memory.field(level, field)
         buffer_of(cells).invalidate()
         return cells[:, : self.hierarchy.levels[level].shape[1]]
 
-    def programs(
-        self, steps: Sequence[Hashable], jobs_of: Callable[[Any], Jobs] | None = None
-    ) -> list[Program]:
-        """There is one, unless the grid is millions of columns wide. A ring gives its own `jobs_of`."""
-        key = self.memory.arrangement, tuple(steps)
-        return self._workspace.programs(
-            key, self.memory.arrays, lambda: self._build(steps, jobs_of or self.jobs)
-        )
+    def _cached(self, steps: Sequence[Hashable], build: Callable[[], list[Program]]) -> list[Program]:
+        return self._workspace.programs((self.memory.arrangement, tuple(steps)), self.memory.arrays, build)
 
-    def jobs(self, step: Any) -> Jobs:
-        """Of a step of multigrid."""
-        return MultigridJobs(self._engines, self.memory).of(step)
+
+class FpgaSweeps(FpgaHierarchy):
+    """A grid that is open for plain sweeps."""
+
+    def __init__(
+        self, engines: Engines, workspace: Workspace, hierarchy: Hierarchy, u: Fill, g: Fill
+    ) -> None:
+        super().__init__(engines, workspace, SweepMemory(workspace, hierarchy))
+        self.memory.load(u, g)
+
+    def run(self, steps: Sequence[GridStep]) -> Maxima:
+        (step,) = steps
+        assert isinstance(step, Sweep)
+        (program,) = self._cached(steps, lambda: [sweep_program(self._engines, self.memory, step.count)])
+        self._workspace.runner.run(program)
+        self.memory.note_passes(count_passes(self._engines, self.hierarchy.shape[1], step.count))
+        return Maxima(self._workspace.result())
+
+
+class FpgaMultigrid(FpgaHierarchy):
+    """A hierarchy that is open for multigrid. A ring does the parts of `run` itself, with more steps."""
+
+    memory: MultigridMemory
+
+    def __init__(
+        self, engines: Engines, workspace: Workspace, hierarchy: Hierarchy, u: Fill, g: Fill
+    ) -> None:
+        super().__init__(
+            engines, workspace, MultigridMemory(workspace, hierarchy, spare_cells(engines, hierarchy))
+        )
+        self.memory.load(u, g)
+
+    def run(self, steps: Sequence[GridStep]) -> Maxima:
+        maxima = []
+        for program in self.programs(steps, self.add_step):
+            self._workspace.runner.run(program)
+            maxima.append(self.maxima())
+        return self.finish(steps[-1], maxima)
+
+    def programs(self, steps: Sequence[Hashable], add_step: Callable[[Programs, Any], None]) -> list[Program]:
+        """There is one, unless the grid is millions of columns wide."""
+
+        def build() -> list[Program]:
+            programs = Programs()
+            for step in steps:
+                add_step(programs, step)
+            return programs.all
+
+        return self._cached(steps, build)
+
+    def add_step(self, programs: Programs, step: Any) -> None:
+        """Adds the jobs of a `Restrict` or a `Correct`."""
+        MultigridJobs(self._engines, self.memory, programs).add(step)
 
     def maxima(self) -> Maxima:
         """Of the program that ran last."""
@@ -68,20 +102,6 @@ class FpgaLevels(Levels):
 
     def finish(self, last_step: object, maxima: Sequence[Maxima]) -> Maxima:
         """Notes which array now holds level 0, and combines the programs' maxima."""
-        if isinstance(last_step, Sweep):
-            self.memory.count_passes(count_passes(self._engines, self.hierarchy.shape[1], last_step.count))
-            return Maxima(maxima[0].change)
         if isinstance(last_step, Correct) and last_step.level == 0:
-            self.memory.count_passes(1)
+            self.memory.note_passes(1)
         return Maxima(*map(max, zip(*maxima, strict=True)))
-
-    def _build(self, steps: Sequence[Hashable], jobs_of: Callable[[Any], Jobs]) -> list[Program]:
-        if isinstance(steps[0], Sweep):
-            return [sweep_program(self._engines, self.memory, steps[0].count)]
-        programs = [Program()]
-        for step in steps:
-            for job in jobs_of(step):
-                if len(programs[-1]) == MAX_STEPS:
-                    programs.append(Program())
-                programs[-1].add(**job)
-        return programs

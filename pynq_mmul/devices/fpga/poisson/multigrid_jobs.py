@@ -1,8 +1,7 @@
 """`Restrict` and `Correct` as jobs for the Jacobi engine: one for each pass over each strip of a level."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,16 +13,37 @@ from ....hardware.jobs.jacobi import (
     Start,
     padded_columns,
 )
+from ....hardware.layout import Job
 from ...host import as_slices
 from ...poisson.levels import Correct, Hierarchy, Restrict
 from ...poisson.spans import Span
-from .memory import LevelMemory, padded_shape
+from ..program import MAX_STEPS, Program
+from .memory import MultigridMemory, padded_shape
 from .tiling import padded, plan_strips, slowest_pass_cycles
 
 MAX_HALF_SWEEPS = 2 * MAX_RED_BLACK_SWEEPS
 RESTRICTION_HALO = 2
 
-Jobs = Iterator[dict[str, Any]]  # each is the arguments of one `Program.add`
+
+class Programs:
+    """As many programs as some jobs need, to be run in order."""
+
+    def __init__(self) -> None:
+        self.all = [Program()]
+
+    def with_room(self) -> Program:
+        """The one to add the next job to."""
+        if len(self.all[-1]) == MAX_STEPS:
+            self.all.append(Program())
+        return self.all[-1]
+
+
+class _Inputs(NamedTuple):
+    """What a job reads of one strip."""
+
+    cells: np.ndarray  # `u` on level 0. A coarse level starts from zero, and has its cells' weights here
+    g: np.ndarray
+    start: np.ndarray | None = None  # the correction to go on from
 
 
 def half_sweeps_per_pass(engines: Engines) -> int:
@@ -41,24 +61,26 @@ def spare_cells(engines: Engines, hierarchy: Hierarchy) -> int:
 
 
 class MultigridJobs:
-    """Writes the jobs of a step, on the arrays that hold the levels at present."""
+    """Adds the jobs of a step to some programs, on the arrays that hold the levels at present."""
 
-    def __init__(self, engines: Engines, memory: LevelMemory) -> None:
-        self._engines, self._memory, self._levels = engines, memory, memory.hierarchy.levels
+    def __init__(self, engines: Engines, memory: MultigridMemory, programs: Programs) -> None:
+        self._engines, self._memory, self._programs = engines, memory, programs
+        self._levels = memory.hierarchy.levels
 
-    def of(self, step: Restrict | Correct) -> Jobs:
+    def add(self, step: Restrict | Correct) -> None:
         if isinstance(step, Restrict):
-            return self._restrict(step.level)
-        return self._correct(step.level, 2 * step.sweeps)
+            self._restrict(step.level)
+        else:
+            self._correct(step.level, 2 * step.sweeps)
 
-    def _restrict(self, level: int) -> Jobs:
+    def _restrict(self, level: int) -> None:
         first, rows = self._levels[level + 1].first_row, self._levels[level].shape[0]
         inner_rows = self._memory.coarse[level + 1].g[first + 1 : first + rows // 2]
         for strip in self._strips(level, RESTRICTION_HALO):
             job = self._job(level, strip, self._levels[level].restriction_weights, sweeps=1, restricts=1)
-            yield job | {"target": inner_rows[:, _under(strip.owned)]}
+            self._add_job(level, job, self._inputs(level, strip), inner_rows[:, _under(strip.owned)])
 
-    def _correct(self, level: int, half_sweeps: int) -> Jobs:
+    def _correct(self, level: int, half_sweeps: int) -> None:
         """The passes take turns with the result's array and a spare one, and the last writes the result."""
         memory = self._memory
         result = memory.coarse[level].u if level else memory.finest(after_passes=1)
@@ -67,17 +89,17 @@ class MultigridJobs:
         for number, part in enumerate(passes, 1):
             passes_left = len(passes) - number
             target = memory.spare[: result.size].reshape(result.shape) if passes_left % 2 else result
-            yield from self._correction_pass(level, part, earlier, target, adds=level == passes_left == 0)
+            self._correction_pass(level, part, earlier, target, adds=level == 0 and passes_left == 0)
             earlier = target
 
     def _correction_pass(
         self, level: int, half_sweeps: slice, earlier: np.ndarray | None, target: np.ndarray, adds: bool
-    ) -> Jobs:
+    ) -> None:
         """`earlier` is what the pass before left. A pass that `adds` gives level 0's new `u`."""
         rows, count = len(target), half_sweeps.stop - half_sweeps.start
         kept = self._memory.hierarchy.own_rows if adds else slice(0, rows)
         for strip in self._strips(level, halo=count + 1):
-            start, side = self._start_of(level, strip, earlier)
+            start, start_cells = self._start_of(level, strip, earlier)
             job = self._job(
                 level,
                 strip,
@@ -89,7 +111,8 @@ class MultigridJobs:
                 halo_top=kept.start,
                 halo_bottom=rows - kept.stop,
             )
-            yield job | {"side": side, "target": target[kept, _padded(strip.owned)], "measured": adds}
+            inputs = self._inputs(level, strip)._replace(start=start_cells)
+            self._add_job(level, job, inputs, target[kept, _padded(strip.owned)], measured=adds)
 
     def _start_of(
         self, level: int, strip: Span, earlier: np.ndarray | None
@@ -107,24 +130,38 @@ class MultigridJobs:
         columns = self._levels[level].shape[1]
         return plan_strips(columns, self._engines.jacobi_width, halo, step=MULTIGRID_COLUMN_STEP)
 
-    def _job(self, level: int, strip: Span, weights: np.ndarray, **fields: int) -> dict[str, Any]:
-        """A job with its inputs. Level 0 streams `u` and has one weight; the others stream their weights."""
+    def _job(self, level: int, strip: Span, weights: np.ndarray, **fields: int) -> Job:
+        """Level 0's cells all have the same of these `weights`, which is an argument of the job."""
         if level:
-            source, g = self._memory.coarse[level].weights, self._memory.coarse[level].g
             fields["coarse"] = 1
         else:
-            source = self._memory.finest()
-            g = np.broadcast_to(self._memory.g, source.shape)
             fields["factor"] = int(weights.view(np.uint32)[0, 1]) >> 16
-        rows, columns = len(source), len(strip.held)
-        left, right = strip.halos
-        return {
-            "job": MULTIGRID.job(rows=rows, columns=columns, halo_left=left, halo_right=right, **fields),
-            "source": source[:, _padded(strip.held)],
-            "weights": g[:, _padded(strip.held)],  # the IP's third input, which the matmul engine named
-            "cycles": slowest_pass_cycles(self._engines, rows, columns + MULTIGRID_COLUMN_STEP),
-            "name": f"multigrid on level {level}",
-        }
+        rows, (left, right) = self._levels[level].shape[0], strip.halos
+        return MULTIGRID.job(rows=rows, columns=len(strip.held), halo_left=left, halo_right=right, **fields)
+
+    def _inputs(self, level: int, strip: Span) -> _Inputs:
+        if level:
+            cells, g = self._memory.coarse[level].weights, self._memory.coarse[level].g
+        else:
+            cells = self._memory.finest()
+            g = np.broadcast_to(self._memory.g, cells.shape)
+        return _Inputs(cells[:, _padded(strip.held)], g[:, _padded(strip.held)])
+
+    def _add_job(
+        self, level: int, job: Job, inputs: _Inputs, target: np.ndarray, measured: bool = False
+    ) -> None:
+        """The IP's three input ports have the matmul engine's names."""
+        rows, columns = inputs.cells.shape
+        self._programs.with_room().add(
+            job,
+            source=inputs.cells,
+            weights=inputs.g,
+            side=inputs.start,
+            target=target,
+            cycles=slowest_pass_cycles(self._engines, rows, columns + MULTIGRID_COLUMN_STEP),
+            measured=measured,
+            name=f"multigrid on level {level}",
+        )
 
 
 def _padded(columns: range) -> slice:

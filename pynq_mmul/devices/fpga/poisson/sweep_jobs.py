@@ -3,7 +3,7 @@
 from ....hardware.config import Engines
 from ....hardware.jobs.jacobi import JACOBI
 from ..program import Program
-from .memory import LevelMemory
+from .memory import GridMemory
 from .tiling import padded, plan_strips, slowest_pass_cycles
 
 STEPS_PER_STRIP = 4  # in a program: two passes in its loop, and two after it
@@ -20,7 +20,7 @@ def count_passes(engines: Engines, columns: int, sweeps: int) -> int:
     return -(-sweeps // sweeps_per_pass(engines, columns))
 
 
-def sweep_program(engines: Engines, memory: LevelMemory, count: int) -> Program:
+def sweep_program(engines: Engines, memory: GridMemory, count: int) -> Program:
     """Whole passes in a loop, and then one that measures the change in the grid's own rows."""
     rows, columns = memory.hierarchy.shape
     depth = sweeps_per_pass(engines, columns)

@@ -12,20 +12,20 @@ from ...poisson.levels import (
     Fill,
     GridStep,
     Hierarchy,
-    Levels,
     Method,
+    OpenHierarchy,
     PoissonEngine,
     Restrict,
-    Source,
+    SourceKind,
     Sweep,
     copying,
     uniform_level,
 )
-from ...poisson.numpy_levels import NumpyLevels
-from ...poisson.out_of_core import OutOfCoreLevels, band_columns
+from ...poisson.numpy_levels import NumpyHierarchy
+from ...poisson.out_of_core import OutOfCoreHierarchy, band_columns
 from ..runtime import Runtime
 from .conduction import ConductionKernels
-from .levels import ResidentLevels
+from .levels import ResidentHierarchy
 from .multigrid_kernels import MultigridKernels
 from .sweep_kernels import SweepKernels
 
@@ -40,7 +40,7 @@ class OpenCLEngine(PoissonEngine):
         self.multigrid = MultigridKernels(runtime, for_cpu)
         self.conduction = ConductionKernels(runtime, for_cpu)
 
-    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> Levels:
+    def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
         if hierarchy.method is Method.SWEEPS:
             self.sweeps.prepare(hierarchy.source, lambda: self._sweeps_are_right(hierarchy.source))
         else:
@@ -49,27 +49,27 @@ class OpenCLEngine(PoissonEngine):
         if rows <= self._most_rows(hierarchy, columns):
             return self._open_whole(hierarchy, u, g)
         band_rows = self._most_rows(hierarchy, band_columns(hierarchy))
-        return OutOfCoreLevels(hierarchy, u, g, self._open_whole, band_rows)
+        return OutOfCoreHierarchy(hierarchy, u, g, self._open_whole, band_rows)
 
     def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
         return self.conduction.open_conductor(stencil, smoothers)
 
-    def _open_whole(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> Levels:
-        return ResidentLevels(self._runtime, self.sweeps, self.multigrid, hierarchy, u, g)
+    def _open_whole(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
+        return ResidentHierarchy(self._runtime, self.sweeps, self.multigrid, hierarchy, u, g)
 
     def _most_rows(self, hierarchy: Hierarchy, columns: int) -> int:
         """That the device can hold of a grid like this one, with so many columns."""
         free_bytes = self._runtime.lasting_bytes
         if hierarchy.method is Method.MULTIGRID:
             return min(free_bytes // MULTIGRID_BYTES_PER_CELL, self.multigrid.max_cells) // columns
-        arrays = 2 if hierarchy.source is Source.ZERO else 3
+        arrays = 2 if hierarchy.source is SourceKind.ZERO else 3
         return min(free_bytes // (4 * arrays), self.sweeps.max_cells) // self.sweeps.pitch(columns)
 
-    def _sweeps_are_right(self, source: Source) -> bool:
+    def _sweeps_are_right(self, source: SourceKind) -> bool:
         u, g = _fields_near_underflow()
-        if source is Source.ZERO:
+        if source is SourceKind.ZERO:
             g[...] = 0
-        elif source is Source.WITH_FIXED_CELLS:
+        elif source is SourceKind.WITH_FIXED_CELLS:
             g[7, 15] = np.nan
         return self._agrees_with_numpy(Hierarchy.for_sweeps(u.shape, source), u, g, [[Sweep(1)], [Sweep(3)]])
 
@@ -77,14 +77,14 @@ class OpenCLEngine(PoissonEngine):
         u, g = np.random.default_rng(0).standard_normal((2, 12, 45), np.float32)
         g[5, 7] = np.nan
         levels = [uniform_level((12, 45)), uniform_level((7, 23))]
-        hierarchy = Hierarchy(Method.MULTIGRID, levels, Source.WITH_FIXED_CELLS, slice(0, 12))
+        hierarchy = Hierarchy(Method.MULTIGRID, levels, SourceKind.WITH_FIXED_CELLS, slice(0, 12))
         cycle: list[GridStep] = [Restrict(0), Correct(1, MAX_RED_BLACK_SWEEPS), Correct(0, 3)]
         return self._agrees_with_numpy(hierarchy, u, g, [cycle])
 
     def _agrees_with_numpy(
         self, hierarchy: Hierarchy, u: np.ndarray, g: np.ndarray, runs: Sequence[Sequence[GridStep]]
     ) -> bool:
-        expected = NumpyLevels(hierarchy, copying(u), copying(g))
+        expected = NumpyHierarchy(hierarchy, copying(u), copying(g))
         with closing(self._open_whole(hierarchy, copying(u), copying(g))) as ours:
             return all(
                 ours.run(steps) == expected.run(steps)

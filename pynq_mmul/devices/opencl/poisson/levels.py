@@ -13,11 +13,11 @@ from ...poisson.levels import (
     Fill,
     GridStep,
     Hierarchy,
-    Levels,
     Maxima,
     Method,
+    OpenHierarchy,
     Restrict,
-    Source,
+    SourceKind,
     Sweep,
     copying,
 )
@@ -44,7 +44,7 @@ class TableRow(NamedTuple):
     first_row: int
 
 
-class ResidentLevels(Levels):
+class ResidentHierarchy(OpenHierarchy):
     """Level 0 has a buffer for `g`, and two for `u`, since a step reads one and writes the other."""
 
     def __init__(
@@ -116,7 +116,7 @@ class ResidentLevels(Levels):
 
     def _run_multigrid(self, steps: Sequence[Restrict | Correct]) -> None:
         hierarchy = self.hierarchy
-        g_pitch = hierarchy.shape[1] if hierarchy.source >= Source.VARYING else 0
+        g_pitch = hierarchy.shape[1] if hierarchy.source >= SourceKind.VARYING else 0
         arguments = (
             *(self._u.buffer, self._g.buffer, self._next.buffer),
             *(self._coarse, self._weights, self._table_buffer, self._results),

@@ -2,7 +2,9 @@
 
    In a correction, a work-group walks down a strip of the level, two columns a work-item, and passes each row
    through all the half-sweeps in registers. Each of those is one row behind the last, so in one turn they all
-   update the same column. Strips and bands overlap by HALO cells, which come out wrong and are dropped. */
+   update the same column. Strips and bands overlap by HALO cells, which come out wrong and are dropped.
+
+   The smallest levels take less time than a launch does, so one work-group does all their steps in one. */
 
 #define SIZE_OF fabs
 
@@ -22,10 +24,10 @@ INLINE float residual(Level level, int row, int column, float *weight)
     return is_free ? r : 0.0f;
 }
 
-kernel GROUP_OF(ITEMS) void restrict_residual(STEP_ARGUMENTS)
+/* Sets a cell of the next level's g, if it is one in an inner row. `index` counts from the first of those. */
+INLINE void restrict_cell(Level own, int index)
 {
-    Level own = LEVEL(level, false);
-    int pitch = own.columns / 2 + 1, cell = pitch + get_global_id(0), row = cell / pitch, column = cell % pitch;
+    int pitch = own.columns / 2 + 1, cell = pitch + index, row = cell / pitch, column = cell % pitch;
     if (row >= own.rows / 2)
         return;
     float sums[3];
@@ -40,6 +42,20 @@ kernel GROUP_OF(ITEMS) void restrict_residual(STEP_ARGUMENTS)
     own.under[cell] = WEIGHTED_SUM(sums[0], sums[1], sums[2]);
 }
 
+kernel GROUP_OF(ITEMS) void restrict_residual(STEP_ARGUMENTS) { restrict_cell(LEVEL(level, false), get_global_id(0)); }
+
+/* The next level's correction at a black cell, whose row and column have this parity. */
+INLINE float interpolated(Level level, int row, int column, int parity)
+{
+    if (!level.has_next)
+        return 0;
+    int pitch = level.columns / 2 + 1;
+    global const float *at =
+        level.under + clamp(row, 0, level.rows - 2) / 2 * pitch + clamp(column, 0, level.columns - 2) / 2;
+    float sum = parity ? (at[0] + at[pitch]) + (at[1] + at[pitch + 1]) : at[0];
+    return parity ? WEIGH(sum, 0.25f) : sum;
+}
+
 /* What a work-item takes in for one row: its two cells' residuals and weights, and its black cell's start. */
 typedef struct {
     float r[2], weights[2], e;
@@ -50,14 +66,7 @@ INLINE Row take_row(Level level, int row, int column, int parity)
     Row taken;
     UNROLL for (int i = 0; i < 2; i++)
         taken.r[i] = residual(level, row, column + i, taken.weights + i);
-    float e = 0;
-    if (level.has_next) {
-        int pitch = level.columns / 2 + 1;
-        global const float *at =
-            level.under + clamp(row, 0, level.rows - 2) / 2 * pitch + clamp(column, 0, level.columns - 2) / 2;
-        e = parity ? (at[0] + at[pitch]) + (at[1] + at[pitch + 1]) : at[0];
-        e = parity ? WEIGH(e, 0.25f) : e;
-    }
+    float e = interpolated(level, row, column, parity);
     taken.e = taken.weights[parity] != 0 ? e : 0.0f;
     return taken;
 }
@@ -126,5 +135,41 @@ kernel GROUP_OF(ITEMS) void correct(STEP_ARGUMENTS, int band_rows)
         barrier(CLK_LOCAL_MEM_FENCE);
         if (item < MAXIMA)
             atomic_max(results + item, group_largest[item]);
+    }
+}
+
+/* A half-sweep over a coarse level's correction, in place. Half-sweep 0 interpolates. */
+INLINE void small_half_sweep(Level level, int number)
+{
+    int columns = level.columns;
+    for (int cell = get_local_id(0); cell < level.rows * columns; cell += get_local_size(0)) {
+        int row = cell / columns, column = cell % columns;
+        float weight, r = residual(level, row, column, &weight);
+        bool is_updated = weight != 0 && (row + column) % 2 == number % 2;
+        global float *e = level.out + cell;
+        if (number == 0) {
+            *e = is_updated ? interpolated(level, row, column, row % 2) : 0.0f;
+        } else if (is_updated) {
+            float sum = (e[-columns] + e[-1]) + (e[columns] + e[1]) + r;
+            *e = WEIGH(sum, weight);
+        }
+    }
+}
+
+/* Goes `down` so many coarse levels by restriction, and from there corrects `up` so many, the last with `sweeps`. */
+kernel void small_steps(STEP_ARGUMENTS, int down, int up)
+{
+    for (int done = 0; done < down; done++) {
+        Level own = LEVEL(level + done, false);
+        for (int index = get_local_id(0); index < own.rows / 2 * (own.columns / 2 + 1); index += get_local_size(0))
+            restrict_cell(own, index);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+    }
+    for (int done = 0; done < up; done++) {
+        Level own = LEVEL(level + down - done, true);
+        for (int number = 0; number <= 2 * (done + 1 < up ? MAX_SWEEPS : sweeps); number++) {
+            small_half_sweep(own, number);
+            barrier(CLK_GLOBAL_MEM_FENCE);
+        }
     }
 }

@@ -1,5 +1,6 @@
 """Builds and launches the kernels of multigrid. A step is at most one launch."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,18 +17,20 @@ CPU_STRIP_CELLS = 384  # ten rows of three arrays then fill a first-level cache
 CPU_SHARED_CELLS = 1 << 15  # a smaller level is quicker on one core, in one launch with the next
 CPU_KEPT_LINES = 6 * HALO  # KEPT_ROWS times the lines of each, in multigrid_cpu.cl
 GPU_ITEMS = 128
-GPU_GROUPS_PER_UNIT = 8
+GPU_GROUPS_PER_UNIT = 4
 GPU_MIN_BAND_ROWS = 8
+GPU_SMALL_ITEMS = 512  # of the one work-group that does the smallest levels
+GPU_SMALL_CELLS_PER_ITEM = 12
 MAX_CELLS = 1 << 30  # the kernels index with int
 _SIGNATURE = "bbbbbbbiiiiii"  # STEP_ARGUMENTS
 
 
 @dataclass
-class _CpuLaunch:
+class _Launch:
     """From `level`, some restrictions on the way down, and then some corrections on the way up."""
 
     level: int
-    is_shared: bool  # among all the cores, which cannot wait for each other, so it is a single step
+    is_shared: bool  # among work-groups, which cannot wait for each other, so it is a single step
     restrictions: int = 0
     corrections: int = 0
     last_sweeps: int = MAX_RED_BLACK_SWEEPS  # of the last correction; the others do the most
@@ -55,6 +58,7 @@ class MultigridKernels:
         self._items = 1 if for_cpu else min(GPU_ITEMS, runtime.max_group)
         self.max_cells = min(runtime.device.max_mem_alloc_size // 8, MAX_CELLS)
         self._kernels: dict[str, cl.Kernel] = {}
+        self._small_items = min(GPU_SMALL_ITEMS, runtime.max_group)
         self._is_checked = False
 
     def counters(self, levels: int) -> int:
@@ -78,8 +82,7 @@ class MultigridKernels:
         if self._for_cpu:
             self._launch_on_cpu(steps, levels, arguments)
         else:
-            for step in steps:
-                self._launch_on_gpu(step, levels[step.level], arguments)
+            self._launch_on_gpu(steps, levels, arguments)
 
     def _launch_on_cpu(
         self, steps: Sequence[Restrict | Correct], levels: Sequence[Level], arguments: tuple[Any, ...]
@@ -89,7 +92,7 @@ class MultigridKernels:
         # A correction keeps lines of a strip, and a restriction one whole row of the next level.
         vectors = 2 + max(CPU_KEPT_LINES * (CPU_STRIP_CELLS // pair + 1), ceil_div(widest, pair))
         scratch = runtime.scratch("lines", 4 * self._lanes * vectors * runtime.compute_units)
-        for launch in _cpu_launches(steps, levels):
+        for launch in _launches(steps, lambda level: math.prod(levels[level].shape) > CPU_SHARED_CELLS):
             runtime.launch(
                 self._kernels["steps"],
                 (runtime.compute_units if launch.is_shared else 1,),
@@ -99,18 +102,29 @@ class MultigridKernels:
                 *(scratch, vectors, runtime.compute_units),
             )
 
-    def _launch_on_gpu(self, step: Restrict | Correct, level: Level, arguments: tuple[Any, ...]) -> None:
-        rows, columns = level.shape
-        if isinstance(step, Restrict):
-            groups = ceil_div(rows // 2 * (columns // 2 + 1), self._items)
-            kernel, work = self._kernels["restrict_residual"], [step.level, 0]
-        else:
-            strips = ceil_div(columns, 2 * (self._items - HALO))
-            bands = max(1, GPU_GROUPS_PER_UNIT * self._runtime.compute_units // strips)
-            band_rows = max(round_up(ceil_div(rows, bands), 2), GPU_MIN_BAND_ROWS)
-            groups = strips * ceil_div(rows, band_rows)
-            kernel, work = self._kernels["correct"], [step.level, step.sweeps, band_rows]
-        self._runtime.launch(kernel, (groups,), self._items, *arguments, *work)
+    def _launch_on_gpu(
+        self, steps: Sequence[Restrict | Correct], levels: Sequence[Level], arguments: tuple[Any, ...]
+    ) -> None:
+        def is_shared(level: int) -> bool:
+            return level == 0 or math.prod(levels[level].shape) > GPU_SMALL_CELLS_PER_ITEM * self._small_items
+
+        runtime, kernels, items = self._runtime, self._kernels, self._items
+        for launch in _launches(steps, is_shared):
+            rows, columns = levels[launch.level].shape
+            common = *arguments, launch.level, launch.last_sweeps
+            if not launch.is_shared:
+                steps_each_way = launch.restrictions, launch.corrections
+                runtime.launch(kernels["small_steps"], (1,), self._small_items, *common, *steps_each_way)
+            elif launch.restrictions:
+                groups = ceil_div(rows // 2 * (columns // 2 + 1), items)
+                runtime.launch(kernels["restrict_residual"], (groups,), items, *common)
+            else:
+                strips = ceil_div(columns, 2 * (items - HALO))
+                bands = max(1, GPU_GROUPS_PER_UNIT * runtime.compute_units // strips)
+                band_rows = max(round_up(ceil_div(rows, bands), 2), GPU_MIN_BAND_ROWS)
+                runtime.launch(
+                    kernels["correct"], (strips * ceil_div(rows, band_rows),), items, *common, band_rows
+                )
 
     def _build_for_cpu(self) -> dict[str, cl.Kernel]:
         strip_pairs = CPU_STRIP_CELLS // (2 * self._lanes)
@@ -126,7 +140,9 @@ class MultigridKernels:
                 "correct": kernel_of(program, "correct", _SIGNATURE + "i"),
             }
             if self._runtime.largest_group(list(kernels.values())) >= self._items:
-                return kernels
+                small_steps = kernel_of(program, "small_steps", _SIGNATURE + "ii")
+                self._small_items = min(self._small_items, self._runtime.largest_group([small_steps]))
+                return kernels | {"small_steps": small_steps}
             self._items //= 2
 
     def _compile(self, file: str, **defines: int) -> cl.Program:
@@ -134,12 +150,11 @@ class MultigridKernels:
         return self._runtime.build(["poisson/multigrid_common.cl", file], {**common, **defines})
 
 
-def _cpu_launches(steps: Sequence[Restrict | Correct], levels: Sequence[Level]) -> list[_CpuLaunch]:
-    launches: list[_CpuLaunch] = []
+def _launches(steps: Sequence[Restrict | Correct], is_shared: Callable[[int], bool]) -> list[_Launch]:
+    """Steps on levels that are not shared among work-groups go together."""
+    launches: list[_Launch] = []
     for step in steps:
-        rows, columns = levels[step.level].shape
-        is_shared = rows * columns > CPU_SHARED_CELLS
-        if is_shared or not launches or not launches[-1].can_go_on_with(step):
-            launches.append(_CpuLaunch(step.level, is_shared))
+        if is_shared(step.level) or not launches or not launches[-1].can_go_on_with(step):
+            launches.append(_Launch(step.level, is_shared(step.level)))
         launches[-1].add(step)
     return launches

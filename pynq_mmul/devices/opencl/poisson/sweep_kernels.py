@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyopencl as cl
 
 from ....errors import DeviceError
-from ...poisson.levels import Hierarchy, Source
+from ...poisson.levels import Hierarchy, SourceKind
 from ..discovery import describe, nvidia_capability
 from ..runtime import Runtime, ceil_div, kernel_of
 
@@ -42,8 +42,8 @@ class SweepKernels:
         self.stages = CPU_STAGES if for_cpu else gpu_stages  # the most sweeps in one launch
         self.max_cells = min(runtime.device.max_mem_alloc_size // 4, self._lanes * MAX_VECTORS)
         self._items = 1 if for_cpu else min(GPU_ITEMS, runtime.max_group)
-        self._kernels: dict[Source, cl.Kernel] = {}
-        self._checked: set[Source] = set()
+        self._kernels: dict[SourceKind, cl.Kernel] = {}
+        self._checked: set[SourceKind] = set()
         # Flushing in hardware is much faster, but OpenCL makes it only a hint, so a trial decides.
         self.hardware_flushes = True
 
@@ -55,7 +55,7 @@ class SweepKernels:
         vectors = ceil_div(columns, self._lanes)
         return self._lanes * (vectors | 1 if self._for_cpu else vectors)
 
-    def prepare(self, source: Source, passes_trial: Callable[[], bool]) -> None:
+    def prepare(self, source: SourceKind, passes_trial: Callable[[], bool]) -> None:
         """Builds the kernel for this kind of source, unless it is ready."""
         if source in self._checked:
             return
@@ -104,17 +104,17 @@ class SweepKernels:
         band_rows = max(ceil_div(rows - 2, bands), self.stages)
         return _Division(strips * ceil_div(rows - 2, band_rows), band_rows)
 
-    def _build(self, source: Source) -> None:
+    def _build(self, source: SourceKind) -> None:
         """Halves the work-group until the kernel's registers fit it. Earlier kernels are then out of date."""
         while self._runtime.largest_group([kernel := self._compile(source)]) < self._items:
             self._checked.clear()
             self._items //= 2
         self._kernels[source] = kernel
 
-    def _compile(self, source: Source) -> cl.Kernel:
+    def _compile(self, source: SourceKind) -> cl.Kernel:
         switches = {
-            "HAS_SOURCE": source is not Source.ZERO,
-            "HAS_FIXED": source is Source.WITH_FIXED_CELLS,
+            "HAS_SOURCE": source is not SourceKind.ZERO,
+            "HAS_FIXED": source is SourceKind.WITH_FIXED_CELLS,
             "HARDWARE_FLUSHES": self.hardware_flushes,
             "PTX": nvidia_capability(self._runtime.device) > (0, 0),
         }

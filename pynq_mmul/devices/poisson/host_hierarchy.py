@@ -7,12 +7,12 @@ import numpy as np
 
 from ..host import largest_size
 from .host_passes import for_each_band
-from .levels import Field, Fill, GridStep, Hierarchy, Levels, Maxima, Restrict, Sweep, coarser, filled
+from .levels import Field, Fill, GridStep, Hierarchy, Maxima, OpenHierarchy, Restrict, Sweep, coarser, filled
 
 SMALLEST_NORMAL = np.float32(2.0**-126)
 
 
-class HostLevels(Levels):
+class HostHierarchy(OpenHierarchy):
     """Keeps each level's `u` and `g` in NumPy arrays, and leaves the arithmetic to its subclasses."""
 
     def __init__(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> None:

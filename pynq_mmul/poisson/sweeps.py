@@ -11,7 +11,7 @@ from .domain import Domain, OpenGrid
 from .problem import Poisson
 from .solution import GridSolution, Outcome
 
-STEP_SWEEPS = 960  # between two looks at `change`; a whole number of passes on every chain
+STEP_SWEEPS = 960  # between two looks at `change`; a whole number of passes on most chains
 HISTORY_SPACING = 1.01  # keeps the history's length logarithmic
 
 

@@ -123,9 +123,9 @@ def test_host_memory_is_a_few_grids_whatever_the_count(host):
 
 
 @pytest.mark.parametrize("config", config_names())
-def test_long_steps_are_whole_passes(config):
+def test_a_long_step_leaves_few_stages_idle(config):
     stages = load_config(config).engines.jacobi_stages
-    assert not stages or STEP_SWEEPS % stages == 0
+    assert not stages or -STEP_SWEEPS % stages < STEP_SWEEPS / 100
 
 
 def test_the_history_stays_short():

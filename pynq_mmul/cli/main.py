@@ -38,6 +38,8 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
             command = import_module(f".{name}", __package__)
             command.add_arguments(subparser)
             subparser.set_defaults(run=command.run)
+            if "--" not in words:  # which argparse loses when it lets options stand between files
+                return subparser.parse_intermixed_args(words[1:])
     return parser.parse_args(words)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
+from ..errors import describe
+from ..models.runtime import ERRORS
 from ..support.cache import scratch_folder
 from .float_model import Index, drop_unused_constants
 from .ranges import STEPS, Range
@@ -19,6 +21,7 @@ Overrides = dict[str, list[dict[str, Any]]]  # by tensor, with one entry, or one
 
 # Without this entry, the quantiser logs advice to do what `read_float_model` has done.
 PREPARED = {"onnx.quant.pre_process": "onnxruntime.quant"}
+FAILURES = (*ERRORS, AssertionError, LookupError, onnx.shape_inference.InferenceError)
 LARGEST_BIAS = 2**28  # in the sums' units, which leaves int32 room for the sums themselves
 
 
@@ -43,25 +46,32 @@ def write_qdq(selection: Selection, ranges: Mapping[str, Range], feed: Feed) -> 
     }
     for node in selection.products:
         overrides |= _room_for_bias(node, selection.index, ranges[node.input[0]])
-    with scratch_folder() as folder:
-        source, target = Path(folder, "float.onnx"), Path(folder, "quantised.onnx")
-        onnx.save(float_model, source)
-        quantization.quantize_static(
-            source,
-            target,
-            _OneFeed(feed),
-            op_types_to_quantize=sorted({node.op_type for node in selection.nodes}),
-            nodes_to_quantize=[node.name for node in selection.nodes],
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-            extra_options={"TensorQuantOverrides": overrides, "ForceQuantizeNoInputCheck": True},
-        )
-        model = onnx.load(target)
+    model = _quantize_static(selection, overrides, feed)
     for node in selection.last_matrix_products:
         _leave_unrounded(model, node.name)
     del model.graph.value_info[:]
     return model
+
+
+def _quantize_static(selection: Selection, overrides: Overrides, feed: Feed) -> onnx.ModelProto:
+    with scratch_folder() as folder:
+        source, target = Path(folder, "float.onnx"), Path(folder, "quantised.onnx")
+        onnx.save(selection.index.model, source)
+        try:
+            quantization.quantize_static(
+                source,
+                target,
+                _OneFeed(feed),
+                op_types_to_quantize=sorted({node.op_type for node in selection.nodes}),
+                nodes_to_quantize=[node.name for node in selection.nodes],
+                per_channel=True,
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+                extra_options={"TensorQuantOverrides": overrides, "ForceQuantizeNoInputCheck": True},
+            )
+        except FAILURES as error:
+            raise ValueError(f"onnxruntime's quantiser failed: {' '.join(describe(error).split())}") from None
+        return onnx.load(target)
 
 
 def _room_for_bias(node: onnx.NodeProto, index: Index, input_range: Range) -> Overrides:

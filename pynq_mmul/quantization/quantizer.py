@@ -115,7 +115,7 @@ def _black_and_white(feed: Feed) -> list[Feed]:
 
 
 def _report(quantized: onnx.ModelProto, feed: Feed) -> Report:
-    """Every device shares out a model in the same way, and this one needs nothing built."""
+    """This device needs nothing built. It shares out a model as the FPGA does, but for huge windows."""
     with api.open("numpy") as device:
         model = device.load_model(quantized)
         model.run(None, feed)

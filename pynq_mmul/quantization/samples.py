@@ -11,7 +11,7 @@ from PIL import Image
 
 from ..errors import describe
 from ..files import formats
-from ..files.folders import SUFFIXES, expand_folders
+from ..files.folders import SUFFIXES, expand_folders, is_photograph
 from ..files.photographs import Fitting
 from ..models.inputs import Input, check_inputs, listed
 from ..support.progress import Progress, say
@@ -47,6 +47,7 @@ def gather(samples: Any) -> list[Any]:
         if isinstance(item, str | os.PathLike):
             os.stat(item)
             paths = expand_folders([os.fspath(item)], (*SUFFIXES, ".npy"))
+            paths = list(filter(is_photograph, paths)) or paths  # an array among photographs may be a result
             items += [_read_array(path) if path.lower().endswith(".npy") else path for path in paths]
         elif isinstance(item, np.ndarray):
             items.append(item.copy())  # a generator may go on to reuse its memory
@@ -65,12 +66,12 @@ def are_photographs(items: list[Any], model: onnx.ModelProto) -> bool:
     """Bytes with three channels last count as a camera's frames, unless the model takes bytes itself."""
     takes_bytes = any(Input.declared_by(value).dtype == np.uint8 for value in model.graph.input)
 
-    def is_photograph(item: Any) -> bool:
+    def is_picture(item: Any) -> bool:
         if isinstance(item, np.ndarray):
             return not takes_bytes and item.dtype == np.uint8 and item.ndim in (3, 4) and item.shape[-1] == 3
         return not isinstance(item, Mapping)
 
-    kinds = set(map(is_photograph, items))
+    kinds = set(map(is_picture, items))
     if len(kinds) > 1:
         raise ValueError("the samples mix photographs with other arrays; give one kind")
     return kinds.pop()

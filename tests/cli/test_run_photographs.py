@@ -69,7 +69,7 @@ def test_one_photograph_is_fitted_as_the_model_records(run):
 
 @pytest.mark.parametrize(("model", "device"), [("int8.onnx", "hls --config small"), ("pairs.onnx", "numpy")])
 def test_a_folder_with_labels(run, model, device):
-    status, out, _ = run("photos --labels labels.txt -o y.npy", model, device)
+    status, out, _ = run("--labels labels.txt photos -o y.npy", model, device)
     assert status == 0
     assert_scores(np.load("y.npy"))
     for line, path, scores in zip(out.splitlines(), PHOTOS, SCORES, strict=True):

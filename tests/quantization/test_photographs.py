@@ -102,6 +102,7 @@ def test_an_open_size_is_fixed_and_the_fit_is_recorded(folder, tmp_path):
 
 def test_a_bad_file_is_named_and_left_out(folder, tmp_path, capsys):
     (tmp_path / "notes.jpg").write_text("not a picture")
+    np.save(tmp_path / "scores.npy", np.zeros(10))
     result = pm.quantize(classifier(), [tmp_path, folder / "00.png"], tmp_path / "int8.onnx")
     assert "notes.jpg" in result.skipped[0] and "notes.jpg" in capsys.readouterr().err
     assert result.agreement is None and "UNKNOWN" in str(result)

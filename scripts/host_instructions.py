@@ -9,6 +9,7 @@ pynq_mmul/measure/host_bounds.py.
 import argparse
 import itertools
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ from pynq_mmul.support.table import Table
 Call = Callable[[], object]
 GRID_SIDE = 1024
 PROFILE_LINES = 40
+STREAM_WARM_UP = 4  # each of its two lanes loads the weights, and is timed, once
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Operation:
     prepare: Callable[[Any], Call]  # takes the open device, and returns the call to count
     warm_up: int = WARM_UP_CALLS
     calls: int = 1  # the count is divided by this, for a call that does the operation several times
+    idle: bool = False  # counts only from the end of one program to the start of the next
 
 
 def product(dev: Any) -> Call:
@@ -91,6 +94,33 @@ def _quantized_network(dev: Any, float_model: Any, size: int) -> Call:
     return lambda: model.run(None, {"x": image})
 
 
+def camera_model(dev: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    """A classifier's first and last layers, as `pm.quantize` writes them for photographs, and a feed."""
+    from pynq_mmul.bench.onnx_builder import GraphBuilder
+
+    rng = np.random.default_rng(0)
+    graph = GraphBuilder()
+    x = graph.add("Conv", "x", rng.standard_normal((16, 3, 3, 3), np.float32), strides=[2, 2], pads=[1] * 4)
+    x = graph.add("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    x = graph.add("Flatten", graph.add("GlobalAveragePool", x))
+    graph.add("Gemm", x, rng.standard_normal((1000, 16), np.float32), transB=1)
+    frames = rng.integers(256, size=(1, 224, 224, 3), dtype=np.uint8)
+    with tempfile.NamedTemporaryFile() as file:
+        pm.quantize(graph.model([1, 3, 224, 224]), frames, file.name, (0.5, 0.45, 0.4), (0.23, 0.22, 0.21))
+        return dev.load_model(file.name), {"x": frames}
+
+
+def frame(dev: Any) -> Call:
+    model, feed = camera_model(dev)
+    return lambda: model.run(None, feed)
+
+
+def stream(dev: Any) -> Call:
+    model, feed = camera_model(dev)
+    results = model.stream(itertools.repeat(feed))
+    return lambda: next(results)
+
+
 def poisson(dev: Any) -> Call:
     plate = hot_edge(GRID_SIDE, GRID_SIDE)
     source = 20 * np.random.default_rng(0).random(plate.u.shape, np.float32)
@@ -119,6 +149,9 @@ OPERATIONS = {
     "network": Operation("A network of one start, from a 224×224 float image", network),
     "segmenter": Operation("U-Net, from a 128×128 float image", segmenter),
     "detector": Operation("YOLOv8n, from a 640×640 float image to its boxes", detector),
+    "frame": Operation("A classifier of one start, from a 224×224 frame of bytes", frame),
+    "stream": Operation("One such frame of a stream", stream, STREAM_WARM_UP),
+    "stream-idle": Operation("The part of that in which the fabric waits", stream, STREAM_WARM_UP, idle=True),
     "poisson": Operation("A Poisson solve of 1024², with a source", poisson, warm_up=1),
     "obstacles": Operation("One with obstacles that it has not seen", obstacles, warm_up=1),
     "sweeps": Operation("Plain sweeps of 1024², with a source", sweeps, warm_up=1),
@@ -128,7 +161,8 @@ OPERATIONS = {
 def count(counter: InstructionCounter, operation: Operation, profile: bool) -> int:
     with pm.open("hls") as dev:
         call = operation.prepare(dev)
-        instructions = counter.count(dev, call, operation.warm_up) // operation.calls
+        measure = counter.count_idle if operation.idle else counter.count
+        instructions = measure(dev, call, operation.warm_up) // operation.calls
         if profile:
             print(f"{operation.description}. Read 'seconds' as thousands of instructions.")
             counter.profile(call).strip_dirs().sort_stats("cumulative").print_stats(PROFILE_LINES)

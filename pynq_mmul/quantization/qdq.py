@@ -21,7 +21,12 @@ Overrides = dict[str, list[dict[str, Any]]]  # by tensor, with one entry, or one
 
 # Without this entry, the quantiser logs advice to do what `read_float_model` has done.
 PREPARED = {"onnx.quant.pre_process": "onnxruntime.quant"}
-FAILURES = (*ERRORS, AssertionError, LookupError, onnx.shape_inference.InferenceError)
+FAILURES: tuple[type[Exception], ...] = (
+    *ERRORS,
+    AssertionError,
+    LookupError,
+    onnx.shape_inference.InferenceError,
+)
 LARGEST_BIAS = 2**28  # in the sums' units, which leaves int32 room for the sums themselves
 
 

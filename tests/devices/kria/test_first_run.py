@@ -57,7 +57,7 @@ def test_a_missing_hwh(board, bitfile):
     [
         (b'INSTANCE="mmul"', b'INSTANCE="myip_0"', "not a pynq_mmul design"),
         (b"hls:mmul_top", b"hls:myip", "not a pynq_mmul design"),
-        (b"hls:mmul_top:2.0", b"hls:mmul_top:7.0", "holds version 7.0 of the IP"),
+        (f"hls:mmul_top:{registers.VERSION}.0".encode(), b"hls:mmul_top:7.0", "holds version 7.0 of the IP"),
         (b"MEMRANGE", b"OTHER", "lacks the design's clock or addresses"),
         (b"</EDKSYSTEM>", b"", "is damaged"),
     ],
@@ -88,8 +88,9 @@ def test_files_of_two_builds(board, bitfile):
 
 
 def test_an_ip_that_reports_another_version(board, bitfile, monkeypatch):
-    monkeypatch.setattr(registers, "VERSION", 3)
-    with pytest.raises(pm.DeviceError, match=r"holds version 2 of the IP.*needs version 3"):
+    built = registers.VERSION
+    monkeypatch.setattr(registers, "VERSION", 77)
+    with pytest.raises(pm.DeviceError, match=rf"holds version {built} of the IP.*needs version 77"):
         pm.MMulOverlay()
 
 

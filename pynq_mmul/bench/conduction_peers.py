@@ -41,6 +41,18 @@ class SparseSystem:
         x = solver.solve(self._b, tol=1e-12, maxiter=steps or MAX_STEPS, accel="cg", callback=callback)
         return self._grid(x)
 
+    def kept_pyamg(self, tol: float = 1e-7) -> Callable[[np.ndarray, np.ndarray | None], np.ndarray]:
+        """Sets up the classical method. Solves from a first guess for a source, to a residual of `tol`."""
+        import pyamg
+
+        solver = pyamg.ruge_stuben_solver(self._a)
+
+        def solve(u: np.ndarray, f: np.ndarray | None) -> np.ndarray:
+            guess = u[self._geometry.free].astype(np.float64)
+            return self._grid(solver.solve(self._right_side(f), guess, tol, MAX_STEPS, accel="cg"))
+
+        return solve
+
     def steps_needed(self, method: str, exact: np.ndarray) -> int:
         """The fewest that reach ACCURACY. A user could not know this, so it favours PyAMG."""
         errors, allowed = [], ACCURACY * np.abs(exact).max()

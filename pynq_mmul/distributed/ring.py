@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.network import Call
 from ..hardware.jobs.network import NET_MAX_BOARDS, Collective, Reduction
+from ..poisson.conduction.geometry import Spacing
 from ..poisson.solution import GridSolution
 from ..support.arguments import check_whole
 from ..support.table import Table
@@ -92,14 +93,16 @@ class Ring(LockstepGroup):
         self,
         u: ArrayLike,
         f: ArrayLike | None = None,
-        h: float = 1.0,
+        h: Spacing = 1.0,
         iterations: int | None = None,
         tol: float | None = None,
         fixed: ArrayLike | None = None,
         dtype: DTypeLike = np.float32,
+        k: ArrayLike | None = None,
+        loss: ArrayLike | None = None,
     ) -> GridSolution:
         """As a device's `jacobi`, with the rows split over the boards."""
-        return jacobi(self, u, f, h, iterations, tol, fixed, dtype)
+        return jacobi(self, u, f, h, iterations, tol, fixed, dtype, k, loss)
 
     def matmul(
         self,

@@ -14,6 +14,7 @@ from ..distributed.engine import run_engine as run_engines
 from ..distributed.hosts import share_of
 from ..distributed.jacobi import jacobi as distributed_jacobi
 from ..distributed.matmul import matmul as distributed_matmul
+from ..poisson.conduction.geometry import Spacing
 from ..poisson.solution import GridSolution
 from .communicator import OffloadedComm, offload
 from .hosts import private_hosts
@@ -28,18 +29,20 @@ def jacobi(
     comm: MPI.Intracomm,
     u: ArrayLike,
     f: ArrayLike | None = None,
-    h: float = 1.0,
+    h: Spacing = 1.0,
     iterations: int | None = None,
     tol: float | None = None,
     fixed: ArrayLike | None = None,
     dtype: DTypeLike = np.float32,
+    k: ArrayLike | None = None,
+    loss: ArrayLike | None = None,
 ) -> GridSolution:
     """As a device's `jacobi`, on the grid that is all the ranks' `u` stacked in rank order.
 
     A rank may give any number of rows, even none, and gets the same rows back in the solution's `u`.
     """
     with _group_of(comm, "jacobi") as group:
-        return distributed_jacobi(group, u, f, h, iterations, tol, fixed, dtype)
+        return distributed_jacobi(group, u, f, h, iterations, tol, fixed, dtype, k, loss)
 
 
 def matmul(

@@ -79,6 +79,13 @@ def test_an_answer_in_float64_with_an_obstacle(ring_of):
     assert np.abs(solution.u - direct_poisson(problem.u, fixed=problem.fixed)).max() <= 1e-12
 
 
+@pytest.mark.parametrize("conduction", [{"k": 2}, {"loss": 1}, {"h": (1, 2)}])
+def test_conduction_is_refused_by_name(ring_of, conduction):
+    with pytest.raises(ValueError, match="need a single device"):
+        ring_of(2).jacobi(np.ones((8, 8)), **conduction)
+    assert ring_of(2).jacobi(np.ones((8, 8)), h=(2, 2), iterations=1).change == 0
+
+
 def test_plain_sweeps_hold_fixed_cells(ring_of, rng):
     u, fixed = ordinary_field(rng, (30, 9)), rng.random((30, 9)) < 0.2
     expected, _ = reference_sweeps(u, np.where(fixed, np.nan, 0), 8)

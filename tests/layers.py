@@ -204,7 +204,7 @@ def check_depthwise_layers(dev, rng, count, most_channels=100):
                 rng, random_epilogue(rng, channels, 40_000, residual=rng.random() < 0.3)
             ),
         )
-        _check_on_random_images(dev, rng, layer, (layer.window.span + rng.integers(7, size=2)).tolist())
+        check_on_random_images(dev, rng, layer, (layer.window.span + rng.integers(7, size=2)).tolist())
 
 
 def check_global_pools(dev, rng, count, most_channels=150):
@@ -220,10 +220,10 @@ def check_global_pools(dev, rng, count, most_channels=150):
             window=Window(size),
             epilogue=sometimes_leaky(rng, epilogue).for_columns(np.zeros(channels, int)),
         )
-        _check_on_random_images(dev, rng, layer, size)
+        check_on_random_images(dev, rng, layer, size)
 
 
-def _check_on_random_images(dev, rng, layer, size):
+def check_on_random_images(dev, rng, layer, size):
     shape = (int(rng.integers(1, 4)), *size, layer.channels)
     inputs = [random_matrix(rng, shape, layer.input_dtype)]
     if residual := layer.epilogue.residual:

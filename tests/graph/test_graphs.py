@@ -19,11 +19,13 @@ from tests.layers import (
     check_depthwise_layers,
     check_global_pools,
     check_graph,
+    check_on_random_images,
     check_random_layers,
     convolution,
     exact_graph,
     graph_of,
     inputs_of,
+    random_epilogue,
     random_network,
 )
 from tests.reference import exact_matmul, random_matrix
@@ -40,6 +42,15 @@ def test_depthwise_convolutions(any_dev, rng):
 
 def test_global_pools(any_dev, rng):
     check_global_pools(any_dev, rng, 8)
+
+
+def test_a_large_max_pool_goes_along_each_axis_in_turn(any_dev, rng):
+    for stride, dilation, residual in ((1, 1), (1, 1), False), ((2, 3), (2, 1), True):
+        window = Window((5, 6), stride, dilation, (2, 1, 0, 3))
+        layer = MaxPool(
+            input_dtype=INT8, channels=21, window=window, epilogue=random_epilogue(rng, 21, 128, residual)
+        )
+        check_on_random_images(any_dev, rng, layer, (11, 9))
 
 
 def test_either_factor_may_have_one_value_for_each_channel(any_dev, rng):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,10 @@ from tests.layers import (
     check_broadcast_factors,
     check_depthwise_layers,
     check_global_pools,
+    check_on_random_images,
     check_random_layers,
+    convolution,
+    random_epilogue,
 )
 from tests.reference import exact_matmul, random_matrix
 
@@ -131,6 +135,14 @@ def test_spread_layers_at_full_size(default, fast, rng, check):
     for dev in (default, fast):
         check(dev, rng, 10)
         check(dev, rng, 2, most_channels=1300)
+
+
+@pytest.mark.parametrize(("channels", "columns"), [(3, 16), (16, 5), (64, 80), (80, 43), (32, 48)])
+def test_sixteen_columns_left_over_take_two_pixels_at_once(fast, rng, channels, columns):
+    for width, stride in (8, 1), (7, 1), (10, 2), (1, 1):
+        layer = convolution(rng, channels, columns, 3, stride)
+        layer = replace(layer, epilogue=random_epilogue(rng, columns, 200_000, residual=width == 7))
+        check_on_random_images(fast, rng, layer, (5, width))
 
 
 def test_broadcast_factors_at_full_size(fast, rng):

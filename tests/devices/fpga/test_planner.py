@@ -42,7 +42,7 @@ def test_tile_finishes_each_value_once_and_with_all_its_terms(tiling):
 def test_tile_keeps_every_step_within_the_engine(tiling):
     for step in tiling.steps:
         geometry = step.geometry
-        assert step.pace.block > 0
+        assert step.pace.block_pixels > 0
         assert geometry.window.span[0] * geometry.width * geometry.channels <= SMALL.matmul_image_bytes
 
 

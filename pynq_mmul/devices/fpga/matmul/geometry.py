@@ -14,9 +14,14 @@ class Reach(Enum):
     """Which of a window's values each strip of columns reads. See docs/matmul-engine.md."""
 
     ALL = auto()  # every channel
+    PAIRED = auto()  # the same, with 16 columns for each of two neighbouring pixels
     OWN = auto()  # the channels of the same numbers, a tap to each tile
     SPREAD = auto()  # 16 of those, with neighbouring taps side by side in a tile
     POOLED = auto()  # 16 of those, from the whole image. The window is one row of it
+
+    @property
+    def is_dense(self) -> bool:
+        return self in (Reach.ALL, Reach.PAIRED)
 
 
 class Geometry(NamedTuple):
@@ -76,6 +81,11 @@ def walk_of(engines: Engines, g: Geometry) -> Walk:
     if g.reach is Reach.ALL:
         runs, run_pieces = (1, taps * pieces) if dilation == pieces else (taps, pieces)
         return Walk(g.out_width, g.columns, stride, runs, run_pieces, dilation, 0)
+    if g.reach is Reach.PAIRED:
+        # Two pixels leave in one word, as if they were one, unless the engine must drop the last of each row.
+        run_pieces, pixels = taps * pieces + stride, 1 + g.out_width % 2
+        row_windows = ceil_div(g.out_width, 2)
+        return Walk(row_windows, 2 * TILE, 2 * stride, 1, run_pieces, dilation, 0, window_pixels=pixels)
     if g.reach is Reach.OWN:
         strip = engines.matmul_columns // TILE
         return Walk(g.out_width, g.columns, stride, taps, strip, dilation, strip)

@@ -17,6 +17,8 @@ Fields = dict[str, int]
 
 MIN_TILE_CYCLES = 4
 STEP_CYCLES = 250  # the gap between two jobs, and the engine's pipeline
+PORT_BYTES, MEMORY_BYTES = 14, 48  # what a port and the memory are expected to move in a cycle
+SHORTEST_RUN = 64  # bytes; a shorter one costs the memory as much
 MAX_CYCLES_PER_JOB = 1 << 18  # bounds the time to notice a fault or Ctrl-C
 MAX_BYTES_PER_JOB = 8 << 20  # of its image, and of its output
 

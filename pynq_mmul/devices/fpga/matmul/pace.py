@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ....hardware.config import Engines
 from ....hardware.jobs.matmul import BLOCK_CYCLES, IMAGE_MARGIN_WORDS, TILE
 from .geometry import Geometry, Reach, walk_of
-from .jobs import ceil_div, load_cycles, round_up, word_columns
+from .jobs import MIN_TILE_CYCLES, ceil_div, load_cycles, round_up, word_columns
 
 # A small block's sums are on their way for longer than it takes, and few blocks can be on their way at once.
 MIN_BLOCK_CYCLES = 8
@@ -18,7 +18,7 @@ MIN_BLOCK_CYCLES = 8
 class Pace(NamedTuple):
     """A block size, and what a job then takes."""
 
-    block: int  # 0 if not even one pixel's rows fit
+    block_pixels: int  # 0 if not even one pixel's rows fit
     cycles: int  # an estimate, for memory that keeps up
 
 
@@ -52,7 +52,7 @@ class _JobModel:
         tiles_per_run = ceil_div(walk.run_pieces * TILE, engines.matmul_depth)
         tiles_per_strip = geometry.window.kernel[0] * walk.runs * tiles_per_run
         self._tiles = self._strips * tiles_per_strip  # that each block meets
-        self._tile_load_cycles = load_cycles(engines)
+        self._least_tile_cycles = MIN_TILE_CYCLES if geometry.reach is Reach.POOLED else load_cycles(engines)
 
     def fits(self, block: int) -> bool:
         engines = self._engines
@@ -78,7 +78,7 @@ class _JobModel:
         return first_rows + max(computing, filling, draining, MIN_BLOCK_CYCLES * blocks) + last_sums
 
     def _tile_cycles(self, pixels: int) -> int:
-        return max(self._tile_load_cycles, ceil_div(pixels, self._engines.matmul_pumps))
+        return max(self._least_tile_cycles, ceil_div(pixels, self._engines.matmul_pumps))
 
     def _sum_words(self, block: int) -> int:
         return ceil_div(block, self._engines.matmul_pumps) * self._strips

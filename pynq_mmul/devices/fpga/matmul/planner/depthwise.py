@@ -31,7 +31,7 @@ def cut_depthwise(engines: Engines, layer: Layer, planes: list[np.ndarray | None
 
     terms = Terms(range(rows), range(taps), range(TILE), planes[0])
     one_strip = Part(layer, range(TILE), terms, True, True, Reach.SPREAD)
-    strip_tiles = one_strip.weight_tiles(engines)
+    strip_tiles = one_strip.weight_tile_count(engines)
     strip_tiles += jobs.epilogue_tile_count(engines, replace(layer.raw_epilogue, table=None), TILE, False)
     room = min(engines.matmul_b_tiles // PARTS_ON_CHIP, engines.matmul_b_tiles // 2 - TABLE_TILES)
     seen_pixels = layer.window.span[0] * round_up(row.span, jobs.tiles_per_word(engines))

@@ -16,12 +16,10 @@ from ..geometry import Reach, SpreadRow, window_fields
 from ..jobs import Fields, ceil_div
 from ..locations import Location
 from .parts import Part
+from .prefetch import bytes_of, load_budgets
 from .ring import Load, LoadQueue, RingLayout
 from .steps import Step
 from .tile import Tiling
-
-# What memory is expected to move in a cycle. Weights that load early take only what the steps leave over.
-PORT_BYTES, MEMORY_BYTES = 14, 48
 
 
 class RingPlace(NamedTuple):
@@ -55,6 +53,7 @@ class Emitter:
             add_load(self.engines, last_program(), self._whole_b(), place.b_start)
         queue = LoadQueue(self.engines, self.layout, self.layout.tape_stays and place.is_loaded)
         steps = self.tiling.steps
+        budgets = load_budgets(self.engines, steps, self.layout)
         timed = set(self.tiling.ends[:-1])
         for index, step in enumerate(steps):
             while needed := queue.take_needed(step.part):
@@ -62,7 +61,7 @@ class Emitter:
                     self.engines, last_program(), self._weights(needed), self._tile_at(place, needed.position)
                 )
             upcoming = steps[min(index + 1, len(steps) - 1)].part
-            early = queue.take_early(index, step.part, upcoming, _spare_tiles(self.engines, step))
+            early = queue.take_early(index, step.part, upcoming, budgets[index])
             self._add_step(last_program(), place, step, early, index + 1 in timed)
         return programs
 
@@ -70,7 +69,7 @@ class Emitter:
         self, program: Program, place: RingPlace, step: Step, load: Load | None, timed: bool
     ) -> None:
         part, (source, side, target) = step.part, step.streams
-        fields = window_fields(self.engines, step.geometry, step.pace.block)
+        fields = window_fields(self.engines, step.geometry, step.pace.block_pixels)
         fields |= jobs.epilogue_fields(part.epilogue)
         fields |= self._weight_fields(place, part)
         fields |= _operand_fields(step)
@@ -96,23 +95,22 @@ class Emitter:
         """Where the part's tiles are, and how the engine steps through them."""
         if isinstance(part.layer, Product):
             return self._matrix_fields(place, part, part.layer)
-        first = self._tile_at(place, self.layout.positions[part].start + part.epilogue_tiles(self.engines))
+        first = self._tile_at(
+            place, self.layout.positions[part].start + part.epilogue_tile_count(self.engines)
+        )
         return {"b_base": first} | _constant_weight_fields(self.engines, part)
 
     def _matrix_fields(self, place: RingPlace, part: Part, layer: Product) -> Fields:
         """A matrix lies on the chip in rows of tiles, as it came from memory."""
-        if place.b_start is None:
-            k, n = len(part.terms.channels), len(part.columns)
+        if place.b_start is None:  # the chip holds only the part's piece of B
+            k, n, row, column = len(part.terms.channels), len(part.columns), 0, 0
+            position = self.layout.positions[part].start + part.constant_tile_count(self.engines)
+            start = self._tile_at(place, position)
         else:
-            k, n = layer.channels, layer.columns
+            k, n, row, column = layer.channels, layer.columns, part.terms.channels.start, part.columns.start
+            start = place.b_start
         k_step, n_step = (1, ceil_div(k, TILE)) if layer.transposed else (ceil_div(n, TILE), 1)
-        if place.b_start is None:
-            first = self._tile_at(
-                place, self.layout.positions[part].start + part.constant_tiles(self.engines)
-            )
-        else:
-            offset = (part.terms.channels.start * k_step + part.columns.start * n_step) // TILE
-            first = (place.b_start + offset) % self.engines.matmul_b_tiles
+        first = (start + (row * k_step + column * n_step) // TILE) % self.engines.matmul_b_tiles
         return {
             "b_signed": self.tiling.matrices[part].dtype.kind == "i",
             "b_transposed": layer.transposed,
@@ -155,7 +153,7 @@ def _operand_fields(step: Step) -> Fields:
         # A pool's bias allows for its image alone, so what a tile reads beyond a row must count for nothing.
         "padding_byte": 0 if part.reach is Reach.POOLED else part.layer.padding_value % 256,
         "adds_sums": not part.starts_sums,
-        "side_bytes": _bytes_of(side),
+        "side_bytes": bytes_of(side),
     }
     if isinstance(part.layer, Multiply):
         assert side is not None
@@ -177,22 +175,9 @@ def _constant_weight_fields(engines: Engines, part: Part) -> Fields:
     if part.reach is Reach.SPREAD:
         diagonals = len(part.terms.rows) * SpreadRow.of(engines, part.layer.window).length
         return fields | {"b_diagonals": True, "k_step": 1, "n_step": diagonals}
-    fields |= {"k_step": 1, "n_step": part.terms.count // TILE}
+    depth = part.paired_depth if part.reach is Reach.PAIRED else part.terms.count
+    fields |= {"k_step": 1, "n_step": depth // TILE}
     if isinstance(part.layer, Convolution):
         return fields
     strip_tiles = engines.matmul_columns // TILE
     return fields | {"n_step": strip_tiles, "one_tile": True, "takes_max": isinstance(part.layer, MaxPool)}
-
-
-def _spare_tiles(engines: Engines, step: Step) -> int:
-    """The weights that can load during a step without making it longer."""
-    source, side, target = step.streams
-    read, cycles = _bytes_of(source) + _bytes_of(side), step.pace.cycles + jobs.STEP_CYCLES // 4
-    by_ports = PORT_BYTES * engines.memory_ports * cycles - read
-    by_memory = MEMORY_BYTES * cycles - read - _bytes_of(target)
-    by_stream = engines.stream_bytes * step.pace.cycles
-    return max(0, min(by_ports, by_memory, by_stream)) // TILE**2
-
-
-def _bytes_of(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.pixels * tensor.channels * tensor.dtype.itemsize

@@ -14,16 +14,17 @@ from .. import jobs
 from ..geometry import Reach
 from ..jobs import ceil_div, round_up
 from .depthwise import cut_depthwise
+from .pairing import pair_last_columns
 from .parts import PARTS_ON_CHIP, Part, Terms, chain, cut_columns
 
-MAX_STEP = 255  # of a stride, a dilation or a padding
+MAX_STRIDE = 255  # of a stride, a dilation or a padding
 MAX_TAPS = LAYER.limit("y_taps")
 
 
 def why_unsupported(engines: Engines, layer: Layer) -> str | None:
     window = layer.window
-    if max(*window.stride, *window.dilation, *window.padding) > MAX_STEP:
-        return f"the engine takes strides, dilations and padding of up to {MAX_STEP}"
+    if max(*window.stride, *window.dilation, *window.padding) > MAX_STRIDE:
+        return f"the engine takes strides, dilations and padding of up to {MAX_STRIDE}"
     # Partial sums add up, but partial maxima do not.
     if (
         isinstance(layer, MaxPool)
@@ -42,7 +43,7 @@ def cut_layer(engines: Engines, layer: Layer) -> list[Part]:
         terms = _cut_terms(engines, layer, groups.channels_of(columns), groups.is_diagonal)
         in_planes = [replace(some, weights=plane) for plane, some in product(planes, terms)]
         parts += chain(layer, columns, in_planes, Reach.OWN if groups.is_diagonal else Reach.ALL)
-    return parts
+    return [*parts[:-1], *pair_last_columns(engines, parts[-1])]
 
 
 @dataclass(frozen=True)

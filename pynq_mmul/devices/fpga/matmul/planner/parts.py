@@ -2,7 +2,7 @@
 
 A layer is cut across its output columns, and across the terms of its sums. The parts that share their
 columns pass int32 partial sums from one to the next, through memory, and the last applies the epilogue.
-`layer_cuts`, `depthwise`, `global_pools` and `product_cuts` choose the sizes.
+`layer_cuts`, `depthwise`, `global_pools`, `pairing` and `product_cuts` choose the sizes.
 """
 
 import math
@@ -56,12 +56,21 @@ class Part:
     def epilogue(self) -> Epilogue:
         if not self.ends_sums:
             return RAW_SUMS
-        return self.layer.raw_epilogue.for_columns(slice(self.job_columns.start, self.job_columns.stop))
+        whole, first = self.layer.raw_epilogue, self.columns.start
+        if self.reach is Reach.PAIRED:
+            return whole.for_columns(np.tile(np.minimum(self.columns, self.layer.output_channels - 1), 2))
+        return whole.for_columns(slice(first, first + self.job_columns))
 
     @property
-    def job_columns(self) -> range:
-        """Those that its job has biases and scales for."""
-        return range(TILE) if self.reach is Reach.POOLED else self.columns
+    def job_columns(self) -> int:
+        """How many its job has biases and scales for."""
+        return {Reach.POOLED: TILE, Reach.PAIRED: 2 * TILE}.get(self.reach, round_up(len(self.columns), TILE))
+
+    @property
+    def paired_depth(self) -> int:
+        """The terms of a window that has two neighbouring pixels' taps."""
+        terms = self.terms
+        return len(terms.rows) * (len(terms.columns) + self.layer.window.stride[1]) * len(terms.channels)
 
     @property
     def has_whole_sums(self) -> bool:
@@ -74,21 +83,22 @@ class Part:
 
     @property
     def input_channels(self) -> range:
-        return self.terms.channels if self.reach is Reach.ALL else self.columns
+        return self.terms.channels if self.reach.is_dense else self.columns
 
-    def epilogue_tiles(self, engines: Engines) -> int:
-        columns = round_up(len(self.job_columns), TILE)
-        return jobs.epilogue_tile_count(engines, self.epilogue, columns, self.is_wide)
+    def epilogue_tile_count(self, engines: Engines) -> int:
+        return jobs.epilogue_tile_count(engines, self.epilogue, self.job_columns, self.is_wide)
 
-    def constant_tiles(self, engines: Engines) -> int:
+    def constant_tile_count(self, engines: Engines) -> int:
         """The tiles that it has on the tape: its epilogue's, then its weights', in whole words."""
-        weight_tiles = 0 if isinstance(self.layer, Product) else self.weight_tiles(engines)
-        return round_up(self.epilogue_tiles(engines) + weight_tiles, jobs.tiles_per_word(engines))
+        weight_tiles = 0 if isinstance(self.layer, Product) else self.weight_tile_count(engines)
+        return round_up(self.epilogue_tile_count(engines) + weight_tiles, jobs.tiles_per_word(engines))
 
-    def weight_tiles(self, engines: Engines) -> int:
+    def weight_tile_count(self, engines: Engines) -> int:
         """Of its weights, or of a product's second matrices."""
         if self.reach is Reach.POOLED:
             return 1  # of ones
+        if self.reach is Reach.PAIRED:
+            return 2 * self.paired_depth // TILE
         if self.reach is Reach.SPREAD:
             row = SpreadRow.of(engines, self.layer.window)
             diagonals = row.window_pixels * len(self.terms.rows) * row.length * len(self.columns) // TILE

@@ -77,7 +77,7 @@ def b_can_stay(engines: Engines, layer: Product, a_shape: Shape) -> bool:
     if tiles > engines.matmul_b_tiles:
         return False
     parts = cut_product(engines, layer, a_shape, b_stays=True).parts(layer)
-    return tiles + max(part.constant_tiles(engines) for part in parts) <= engines.matmul_b_tiles
+    return tiles + max(part.constant_tile_count(engines) for part in parts) <= engines.matmul_b_tiles
 
 
 def longest_job_rows(engines: Engines, k: int, n: int) -> int:

@@ -1,4 +1,4 @@
-"""Where each part's tiles lie in the chip's ring of weights, and which loads bring them there.
+"""Where each part's tiles lie in the chip's weight ring, and which loads bring them there.
 
 A run gets a stretch of the ring, `span` tiles long. The parts follow one another through it, and start
 again from its beginning when they reach its end. A `position` counts tiles without ever going back, so a
@@ -40,7 +40,7 @@ class Load:
 
 @dataclass
 class RingLayout:
-    """A part's epilogue comes first, and its weights follow."""
+    """Where each part's tiles lie in the weight ring, its epilogue's first, and how they get there."""
 
     span: int
     positions: dict[Part, range]
@@ -53,7 +53,7 @@ def lay_out_ring(engines: Engines, tiling: Tiling, staying_b_tiles: int = 0) -> 
     parts, ring = tiling.parts, engines.matmul_b_tiles
     streamed = {} if staying_b_tiles else tiling.matrices
     sizes = [
-        part.constant_tiles(engines) + (part.weight_tiles(engines) if part in streamed else 0)
+        part.constant_tile_count(engines) + (part.weight_tile_count(engines) if part in streamed else 0)
         for part in parts
     ]
     if all(isinstance(part.layer, Product) for part in parts):
@@ -77,21 +77,19 @@ def _list_loads(
     loads: list[Load] = []
     tape_start = 0
     for part, tiles in positions.items():
-        constants = part.constant_tiles(engines)
-        if (
-            part in streamed
-        ):  # first, since it takes far longer than the constants, and so gains more from overlap
+        constants = part.constant_tile_count(engines)
+        # A matrix goes first, since it takes far longer than the constants, and so gains more from overlap.
+        if part in streamed:
             matrix = streamed[part]
             earliest = written_after.get(matrix.base, 0)
             loads.append(
-                Load(tiles.start + constants, part.weight_tiles(engines), matrix, earliest_step=earliest)
+                Load(tiles.start + constants, part.weight_tile_count(engines), matrix, earliest_step=earliest)
             )
         if constants:
             loads.append(Load(tiles.start, constants, tape_start=tape_start))
             tape_start += constants
-    return (
-        loads if tiling.matrices else [Load(0, tape_start)]
-    )  # with no matrix between them, the runs are one
+    # With no matrix between them, the runs of the tape are one.
+    return loads if tiling.matrices else [Load(0, tape_start)]
 
 
 class LoadQueue:

@@ -151,7 +151,7 @@ def _longest_strip_rows(engines: Engines, part: Part, strip: int) -> int:
     """The most rows of output, `strip` pixels wide, that one job may take."""
     terms, columns = part.terms, len(part.columns)
     channels = len(part.input_channels)
-    depth = max(channels, engines.matmul_depth) if part.reach is Reach.ALL else engines.matmul_depth
+    depth = max(channels, engines.matmul_depth) if part.reach.is_dense else engines.matmul_depth
     macs = strip * len(terms.rows) * len(terms.columns) * depth * columns
     row_bytes = strip * max(INT32.itemsize * columns, channels * math.prod(part.layer.window.stride))
     by_time = jobs.MAX_CYCLES_PER_JOB * engines.macs_per_cycle // macs
@@ -199,7 +199,7 @@ def _strip_width(engines: Engines, part: Part, source: View, target: View) -> in
         seen = min(width, (strip - 1) * window.stride[1] + window.span[1])
         geometry = Geometry(images, height, seen, channels, out_height, strip, columns, window, part.reach)
         pace = choose_block(engines, geometry, part.is_wide)
-        if pace.block and strip * channels // TILE <= LAYER.limit("out_width"):
+        if pace.block_pixels and strip * channels // TILE <= LAYER.limit("out_width"):
             candidates.append((ceil_div(out_width, strip) * (pace.cycles + jobs.STEP_CYCLES), strip))
         strips *= 2
     return min(candidates)[1] if candidates else 1

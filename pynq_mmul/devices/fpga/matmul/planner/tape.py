@@ -9,14 +9,14 @@ from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
 from .. import jobs
 from ..geometry import Reach
-from ..jobs import round_up
 from .depthwise import diagonal_tiles
+from .pairing import paired_kernel
 from .parts import Part
 
 
 def tape_shape(engines: Engines, parts: Sequence[Part]) -> tuple[int, int, int]:
     """A stack of matrices that are one word wide, so that any run of them loads at the full rate."""
-    tiles = sum(part.constant_tiles(engines) for part in parts)
+    tiles = sum(part.constant_tile_count(engines) for part in parts)
     return tiles // jobs.tiles_per_word(engines), TILE, engines.stream_bytes
 
 
@@ -30,9 +30,7 @@ def write_tape(engines: Engines, parts: Sequence[Part], tape: np.ndarray) -> Non
 
 def _constant_tiles(engines: Engines, part: Part) -> np.ndarray:
     """The epilogue's tiles, and then the weights'."""
-    epilogue = jobs.epilogue_tiles(
-        engines, part.epilogue, round_up(len(part.job_columns), TILE), part.is_wide
-    )
+    epilogue = jobs.epilogue_tiles(engines, part.epilogue, part.job_columns, part.is_wide)
     if isinstance(part.layer, Product):
         return epilogue
     return np.concatenate([epilogue, _weight_tiles(engines, part)])
@@ -63,7 +61,9 @@ def _weight_matrix(engines: Engines, layer: Convolution, part: Part) -> np.ndarr
         dense[:, :, : block.shape[2], : block.shape[3]] = block
     else:
         _scatter_groups(engines, layer, part, kernel, dense)
-    return dense.reshape(-1, len(columns)).view(np.uint8)
+    if part.reach is Reach.PAIRED:
+        dense = paired_kernel(dense, layer.window.stride[1])
+    return dense.reshape(-1, dense.shape[3]).view(np.uint8)
 
 
 def _scatter_groups(

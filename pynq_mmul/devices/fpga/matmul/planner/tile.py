@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .....graph.epilogue import INT32
+from .....graph.epilogue import INT32, Epilogue
 from .....graph.graph import Graph, Operation, apply
-from .....graph.layers import Elementwise, Multiply, Product
+from .....graph.layers import Elementwise, MaxPool, Multiply, Product, Window
 from .....graph.tensor import Tensor, View
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
@@ -19,6 +19,7 @@ from .product_cuts import ProductCuts, cut_product
 from .steps import Step, Streams, cut_steps, repeats_one_pixel
 
 SUMS_PER_BEAT = 4
+MEMORY_TRIP_TAPS = 3  # that a pool could take in the time of writing a value and reading it back
 
 
 @dataclass(eq=False)
@@ -84,17 +85,40 @@ def _cut_operands(operation: Operation, cuts: ProductCuts, b_stays: bool) -> Ite
 
 
 def _add_layer(engines: Engines, tiling: Tiling, operation: Operation) -> None:
+    if isinstance(operation.layer, MaxPool) and _is_quicker_by_axis(operation.layer.window):
+        _add_in_two(engines, tiling, *_separate_axes(operation))
+        return
     if isinstance(operation.layer, Multiply):
         operation = _with_broadcast_first(operation, operation.layer)
     parts = cut_global_pool(engines, operation.layer, operation.input.shape)
     parts = parts or cut_layer(engines, operation.layer)
     if operation.residual is None or all(part.has_whole_sums for part in parts):
         _add_parts(engines, tiling, operation, parts)
-        return
-    sums, addition = _separate_residual(operation)
-    tiling.pitches[sums.output] = round_up(sums.output.channels, TILE)
-    for half in sums, addition:
+    else:
+        _add_in_two(engines, tiling, *_separate_residual(operation))
+
+
+def _add_in_two(engines: Engines, tiling: Tiling, first: Operation, second: Operation) -> None:
+    tiling.pitches[first.output] = round_up(first.output.channels, TILE)
+    for half in first, second:
         _add_parts(engines, tiling, half, cut_layer(engines, half.layer))
+
+
+def _is_quicker_by_axis(window: Window) -> bool:
+    """The pass along the rows meets every row, and the second trip to memory has to be paid for too."""
+    rows, columns = window.kernel
+    return MEMORY_TRIP_TAPS + columns * window.stride[0] + rows < rows * columns
+
+
+def _separate_axes(operation: Operation) -> tuple[Operation, Operation]:
+    """A window's largest value is the largest of those of its rows."""
+    layer, window = operation.layer, operation.layer.window
+    (rows, columns), (top, left, bottom, right) = window.kernel, window.padding
+    across = Window((1, columns), (1, window.stride[1]), window.dilation, (0, left, 0, right))
+    down = Window((rows, 1), (window.stride[0], 1), window.dilation, (top, 0, bottom, 0))
+    along_rows = replace(layer, window=across, epilogue=Epilogue(dtype=layer.input_dtype))
+    first = apply(along_rows, operation.input, f"{operation.output.name} along its rows")
+    return first, replace(operation, layer=replace(layer, window=down), input=first.output)
 
 
 def _with_broadcast_first(operation: Operation, layer: Multiply) -> Operation:
@@ -126,25 +150,34 @@ def _separate_residual(operation: Operation) -> tuple[Operation, Operation]:
 
 
 def _add_parts(engines: Engines, tiling: Tiling, operation: Operation, parts: list[Part]) -> None:
-    source, output = _as_images(operation.input), _as_images(operation.output)
-    second = operation.right if isinstance(operation.layer, Multiply) else operation.residual
     partial_sums = _room_for_partial_sums(tiling, operation, parts)
     for part in parts:
-        images = slice(None)
         if isinstance(operation.layer, Product) and operation.right:
-            images = slice(part.matrices.start, part.matrices.stop)
             tiling.matrices[part] = _piece_of_b(tiling, operation.right, part)
-        target = _stored_channels(tiling, output[images], part.columns)
-        side = None if second is None else _stored_channels(tiling, _as_images(second), part.columns)
+        streams = _streams_of(tiling, operation, part)
         if partial_sums and not part.has_whole_sums:
-            partial = partial_sums[: target.shape[0]].channel_range(
-                0, round_up(target.channels, SUMS_PER_BEAT)
-            )
-            side = None if part.starts_sums else partial
-            target = target if part.ends_sums else partial
-        streams = Streams(_stored_channels(tiling, source[images], part.input_channels), side, target)
+            streams = _through_partial_sums(streams, part, partial_sums)
         tiling.parts.append(part)
         tiling.steps += cut_steps(engines, part, streams, tiling.pitches)
+
+
+def _streams_of(tiling: Tiling, operation: Operation, part: Part) -> Streams:
+    """The part's channels of each tensor, and its share of a product's stack."""
+    is_product = isinstance(operation.layer, Product)
+    images = slice(part.matrices.start, part.matrices.stop) if is_product else slice(None)
+    second = operation.right if isinstance(operation.layer, Multiply) else operation.residual
+    return Streams(
+        source=_stored_channels(tiling, _as_images(operation.input)[images], part.input_channels),
+        side=None if second is None else _stored_channels(tiling, _as_images(second), part.columns),
+        target=_stored_channels(tiling, _as_images(operation.output)[images], part.columns),
+    )
+
+
+def _through_partial_sums(streams: Streams, part: Part, room: Tensor) -> Streams:
+    """Each part but the first reads the sums so far, and each but the last writes them."""
+    source, _, target = streams
+    sums = room[: target.shape[0]].channel_range(0, round_up(target.channels, SUMS_PER_BEAT))
+    return Streams(source, None if part.starts_sums else sums, target if part.ends_sums else sums)
 
 
 def _room_for_partial_sums(tiling: Tiling, operation: Operation, parts: list[Part]) -> Tensor | None:

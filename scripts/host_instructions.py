@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import pynq_mmul as pm
+from pynq_mmul.bench.matmul import LARGE_SIZE
 from pynq_mmul.measure.host_bounds import HOST_INSTRUCTIONS
 from pynq_mmul.measure.instructions import WARM_UP_CALLS, InstructionCounter
 from pynq_mmul.measure.projection import SECONDS_PER_INSTRUCTION
@@ -30,11 +31,16 @@ PROFILE_LINES = 40
 STREAM_WARM_UP = 4  # each of its two lanes loads the weights, and is timed, once
 
 
+def open_hls() -> Any:
+    return pm.open("hls")
+
+
 @dataclass(frozen=True)
 class Operation:
     description: str
     prepare: Callable[[Any], Call]  # takes the open device, and returns the call to count
     warm_up: int = WARM_UP_CALLS
+    open_device: Callable[[], Any] = open_hls
     calls: int = 1  # the count is divided by this, for a call that does the operation several times
     idle: bool = False  # counts only from the end of one program to the start of the next
 
@@ -48,6 +54,18 @@ def repeated_product(dev: Any) -> Call:
     a, b = dev.allocate((64, 8), np.uint8), dev.allocate((8, 1), np.uint8)
     out = dev.allocate((64, 1), np.int32)
     return lambda: dev.matmul(a, b, out=out)
+
+
+def large_product(dev: Any) -> Call:
+    a, b = np.ones((2, LARGE_SIZE, LARGE_SIZE), np.uint8)
+    return lambda: dev.matmul(a, b)
+
+
+def large_in_place(dev: Any) -> Call:
+    shape = LARGE_SIZE, LARGE_SIZE
+    a, out = dev.allocate(shape, np.uint8), dev.allocate(shape, np.int32)
+    weights = dev.weights(np.ones(shape, np.uint8))
+    return lambda: dev.matmul(a, weights, out=out)
 
 
 def network(dev: Any) -> Call:
@@ -143,9 +161,23 @@ def obstacles(dev: Any) -> Call:
     return lambda: dev.jacobi(plate.u, plate.f, plate.h, fixed=next(unseen))
 
 
+def offloaded_world() -> Any:
+    """A ring of one board, the same one each time. A host's work does not grow with the ring."""
+    from pynq_mmul.mpi import MPI, offload
+
+    return offload(MPI.COMM_WORLD, "hls", "small")
+
+
+def allreduce(dev: Any) -> Call:
+    comm, given, total = offloaded_world(), np.ones(1), np.ones(1)
+    return lambda: comm.Allreduce(given, total)
+
+
 OPERATIONS = {
     "product": Operation("A 64×8×1 product on ordinary arrays", product),
     "repeated-product": Operation("The same, repeated on allocated arrays", repeated_product),
+    "large-product": Operation("A 1024³ product on ordinary arrays", large_product, warm_up=1),
+    "large-in-place": Operation("The same, repeated on allocated arrays and weights", large_in_place),
     "network": Operation("A network of one start, from a 224×224 float image", network),
     "segmenter": Operation("U-Net, from a 128×128 float image", segmenter),
     "detector": Operation("YOLOv8n, from a 640×640 float image to its boxes", detector),
@@ -155,11 +187,14 @@ OPERATIONS = {
     "poisson": Operation("A Poisson solve of 1024², with a source", poisson, warm_up=1),
     "obstacles": Operation("One with obstacles that it has not seen", obstacles, warm_up=1),
     "sweeps": Operation("Plain sweeps of 1024², with a source", sweeps, warm_up=1),
+    "allreduce": Operation(
+        "An offloaded MPI Allreduce of one number", allreduce, open_device=lambda: offloaded_world().device
+    ),
 }
 
 
 def count(counter: InstructionCounter, operation: Operation, profile: bool) -> int:
-    with pm.open("hls") as dev:
+    with operation.open_device() as dev:
         call = operation.prepare(dev)
         measure = counter.count_idle if operation.idle else counter.count
         instructions = measure(dev, call, operation.warm_up) // operation.calls

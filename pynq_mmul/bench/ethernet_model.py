@@ -1,18 +1,21 @@
 """What a call should take on real boards: offloaded, and in MPI over their ordinary gigabit Ethernet.
 
-Every constant is an assumption about a Kria. None was measured on one.
+The host's start is counted, and every other constant is an assumption. None was measured on a Kria.
 """
 
 import math
 
-HOST_START_SECONDS = 200e-6  # for Python to start a program and see it end: about 20 times an x86's time
-MPI4PY_CALL_SECONDS = 30e-6  # likewise
+from ..measure.host_bounds import HOST_INSTRUCTIONS
+from ..measure.projection import SECONDS_PER_INSTRUCTION
+
+HOST_START_SECONDS = HOST_INSTRUCTIONS["allreduce"] * SECONDS_PER_INSTRUCTION
+MPI4PY_CALL_SECONDS = 30e-6  # about 20 times an x86's time
 COPY_BYTES_PER_SECOND = 1.5e9  # into or out of a DMA buffer, with the cache upkeep
 MESSAGE_SECONDS = 60e-6  # one way, through two TCP stacks and a switch
 TCP_BYTES_PER_SECOND = 117e6  # each way, on the one port that MPI has
 
 ASSUMPTIONS = (
-    f"Assumed: a host takes {HOST_START_SECONDS * 1e6:g} us for an offloaded call and copies "
+    f"Assumed: a host takes {HOST_START_SECONDS * 1e6:.0f} us for an offloaded call and copies "
     f"{COPY_BYTES_PER_SECOND / 1e9:g} GB/s; mpi4py takes {MPI4PY_CALL_SECONDS * 1e6:g} us a call, and TCP "
     f"{MESSAGE_SECONDS * 1e6:g} us a message and {TCP_BYTES_PER_SECOND / 1e6:g} MB/s."
 )

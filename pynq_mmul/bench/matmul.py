@@ -4,6 +4,7 @@ import statistics
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from .. import api
 from ..device_table import find_device
 from ..hardware import registers
 from ..hardware.jobs.matmul import MATMUL, TILE
+from ..measure.host_bounds import HOST_INSTRUCTIONS
+from ..measure.projection import count_cycles, project
 from ..measure.references import random_integers, random_operands, reference_matmul, require_same
 from ..operations.run import Run, duration
 from ..sim.model import DDR_BYTES_PER_CYCLE
@@ -47,13 +50,13 @@ STACKS = [
     Stack(32, 32, 32, products=1000),
 ]
 SIMULATED = [("rtl", "kv260-matmul"), ("rtl", "kv260"), ("hls", "kv260")]
-SLOWER_MHZ = 200  # in case the design does not close timing at its own clock
+LARGE_SIZE = 1024
 SMALL_CALLS = 300
 LAYER_SIZE = 512
 
 
 def run(settings: Settings) -> Iterator[Table]:
-    size = 128 if settings.quick else 1024
+    size = 128 if settings.quick else LARGE_SIZE
     for name, config in _boards(settings):
         if not find_device(name).is_board:
             raise ValueError(
@@ -63,7 +66,7 @@ def run(settings: Settings) -> Iterator[Table]:
             a, b = random_operands(size, size, size)
             loaded = _checked_run(dev, a, b)
             if loaded.cycles is not None:
-                yield _rate_table(dev, size, loaded, _checked_run(dev, a, b, dev.weights(b)))
+                yield _rate_table(dev, a, b)
                 yield _shape_table(dev, STACKS[:3] if settings.quick else STACKS)
                 yield _turns_table(dev)
             yield _host_table(dev, size, loaded)
@@ -86,15 +89,32 @@ def _checked_run(dev: Any, a: np.ndarray, b: np.ndarray, weights: Any = None) ->
     return dev.last_run
 
 
-def _rate_table(dev: Any, size: int, loaded: Run, resident: Run) -> Table:
-    peak = dev.backend.engines.macs_per_cycle
-    clocks = (dev.backend.clock_mhz, SLOWER_MHZ)
-    headings = [f"{size}³", "Cycles", "Starts", *(f"Projected at {mhz:g} MHz" for mhz in clocks)]
-    table = Table(f"Matmul rate: {dev.description}", [*headings, f"Share of {peak:,} MACs a cycle"])
-    for label, result in (("Loading B", loaded), ("Resident weights", resident)):
-        cycles = result.cycles or 0
-        times = [duration(cycles / mhz / 1e6) for mhz in clocks]
-        table.add(label, f"{cycles:,}", result.starts, *times, f"{size**3 / peak / cycles:.1%}")
+def _rate_table(dev: Any, a: np.ndarray, b: np.ndarray) -> Table:
+    """Of square matrices. The host's instructions are counted only for a side of LARGE_SIZE."""
+    size, peak = len(a), dev.backend.engines.macs_per_cycle
+    table = Table(
+        f"Matmul rate: {dev.description}",
+        [f"{size}³", "Cycles", "Starts", f"Share of {peak:,} MACs a cycle", "Projected, with the host"],
+    )
+    placed, out = dev.allocate(a.shape, a.dtype), dev.allocate((size, size), np.int32)
+    placed[...] = a
+    expected = reference_matmul(a, b)
+    for label, call, operation in (
+        ("Ordinary arrays", partial(dev.matmul, a, b), "large-product"),
+        (
+            "Allocated arrays and weights",
+            partial(dev.matmul, placed, dev.weights(b), out=out),
+            "large-in-place",
+        ),
+    ):
+        require_same(call(), expected, f"{dev.description}, with {label.lower()},")
+        if dev.simulated and size == LARGE_SIZE:
+            projected = str(project(count_cycles(dev, call), HOST_INSTRUCTIONS[operation]))
+        else:
+            call()  # the first call loaded the weights
+            projected = "-"
+        done = dev.last_run
+        table.add(label, f"{done.cycles:,}", done.starts, f"{size**3 / peak / done.cycles:.1%}", projected)
     return table
 
 

@@ -16,8 +16,7 @@ from ..support.progress import Progress
 from ..support.table import Table
 from . import Settings
 from .curves import ring_config, two_panels
-from .ethernet_model import HOST_START_SECONDS
-from .scaling_model import Model, start_cycles
+from .scaling_model import HOST_START_SECONDS, Model, start_cycles
 
 SWEEPS = 64
 BOARDS = (1, 2, 4, 8, 16, 25)

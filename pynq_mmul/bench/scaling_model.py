@@ -11,8 +11,8 @@ from ..hardware.jobs.network import NET_FRAME_WORDS, NET_WORD_BYTES
 from ..sim.links import LINE_RATES
 from ..sim.model import MEMORY_STALL_PERIOD
 from ..sim.rtl_model import LINK_LATENCY_SECONDS
-from .ethernet_model import HOST_START_SECONDS
 
+HOST_START_SECONDS = 200e-6  # assumed, for Python to start a program and see it end
 FRAME_OVERHEAD_BYTES = 8 + 32 + 4 + 12  # preamble, headers, frame check and gap
 SHORTEST_FRAME_BYTES = 8 + 64  # without the gap
 STEP_CYCLES = 130  # between two steps of a program

@@ -7,6 +7,8 @@ the bounds, so keep each a few percent above its count.
 HOST_INSTRUCTIONS = {
     "product": 290_000,
     "repeated-product": 250_000,
+    "large-product": 1_190_000,
+    "large-in-place": 325_000,
     "network": 1_330_000,
     "segmenter": 1_260_000,
     "detector": 24_800_000,
@@ -16,4 +18,5 @@ HOST_INSTRUCTIONS = {
     "poisson": 9_000_000,
     "obstacles": 54_000_000,
     "sweeps": 28_500_000,
+    "allreduce": 290_000,
 }

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     labels = None if args.labels is None else Labels(args.labels)
 
     # Standard output is the result's alone, whatever a device's libraries print.
-    stdout, failures = sys.stdout, 0
+    stdout, streamed = sys.stdout, None
     with redirect_stdout(sys.stderr), api.open(args.device, args.config) as device:
         model = device.load_model(args.model)
         paths = _output_paths(args.output, model, labels)
@@ -65,20 +65,22 @@ def run(args: argparse.Namespace) -> int:
         elif len(photographs) == 1 and not os.path.isdir(args.inputs[0]) and not labels:
             results = _run_once(model, model.prepare(photographs[0]), labels, stdout)
         else:
-            results, failures = run_photographs(model, photographs, paths, labels, stdout)
+            streamed = run_photographs(model, photographs, paths, labels, stdout)
+            if not streamed.done:
+                return BAD_INPUT  # each file has been named
+            results = streamed.outputs
         report = model.report()
-    for name, path in paths.items():
-        if name in results:
-            _write_output(name, results[name], path)
+    for name in filter(results.__contains__, paths):
+        _write_output(name, results[name], paths[name])
 
-    if not photographs or failures < len(photographs):
-        print(report, file=sys.stderr) if args.report else say(report.summary)
-        if unwritten := [name for name in model.outputs[1 if labels else 0 :] if name not in paths]:
-            say(f"not written: {', '.join(unwritten)}; add -o NAME=FILE for each")
+    print(report, file=sys.stderr) if args.report else say(report.summary)
+    if unwritten := [name for name in model.outputs[1 if labels else 0 :] if name not in paths]:
+        say(f"not written: {', '.join(unwritten)}; add -o NAME=FILE for each")
+    if streamed is None:
         say_times(device)
-    if photographs and failures and len(photographs) > 1:
-        raise ValueError(f"{failures:,} of {len(photographs):,} photographs could not be read")
-    return BAD_INPUT if failures else 0
+        return 0
+    say(str(streamed))
+    return BAD_INPUT if streamed.failed else 0
 
 
 def _output_paths(words: Sequence[str] | None, model: "Model", labels: Labels | None) -> dict[str, str]:

@@ -1,14 +1,17 @@
 """`pynq-mmul run` on photographs: each goes through the model alone, and a bad one loses no other result."""
 
 import csv
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
 from ..errors import describe
+from ..operations.run import duration
 from ..support.progress import Progress, say
 from .matrix_files import STANDARD_OUTPUT
 from .top_classes import Labels
@@ -17,20 +20,30 @@ if TYPE_CHECKING:
     from ..models.model import Model
 
 
+@dataclass(frozen=True)
+class Streamed:
+    outputs: dict[str, np.ndarray]  # those that go to files, with a row for each photograph that was run
+    done: int
+    failed: int
+    seconds: float
+
+    def __str__(self) -> str:
+        total = self.done + self.failed
+        failures = f"; {self.failed:,} of {total:,} photographs could not be read" if self.failed else ""
+        return f"read and ran {self.done:,} in {duration(self.seconds)}{failures}"
+
+
 def run_photographs(
     model: "Model",
     photographs: Sequence[str],
     paths: Mapping[str, str],
     labels: Labels | None,
     stdout: TextIO,
-) -> tuple[dict[str, np.ndarray], int]:
-    """Prints a line for each photograph as its result comes.
-
-    Returns the outputs that `paths` sends to files, with a row for each line, and the number of bad files.
-    """
+) -> Streamed:
+    """Prints a line for each photograph as its result comes. `paths` says where each output goes."""
     printed = next((name for name, path in paths.items() if path in STANDARD_OUTPUT), None)
     rows: dict[str, list[Any]] = {name: [] for name in paths if name != printed}
-    done = 0
+    done, started = 0, time.perf_counter()
     with Progress("running", len(photographs), "photograph") as progress:
         for photograph, outputs in _results(model, photographs, progress):
             for name, earlier in rows.items():
@@ -45,7 +58,8 @@ def run_photographs(
                 print(photograph, file=stdout)
             stdout.flush()
             done += 1
-    return {name: _joined(results) for name, results in rows.items() if results}, len(photographs) - done
+    kept = {name: _joined(results) for name, results in rows.items() if results}
+    return Streamed(kept, done, len(photographs) - done, time.perf_counter() - started)
 
 
 def _results(

@@ -14,7 +14,7 @@ HOST_INSTRUCTIONS = {
     "detector": 24_800_000,
     "frame": 440_000,
     "stream": 415_000,
-    "stream-idle": 73_000,
+    "stream-idle": 62_000,
     "poisson": 9_000_000,
     "obstacles": 54_000_000,
     "sweeps": 28_500_000,

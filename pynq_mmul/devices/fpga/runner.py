@@ -48,6 +48,7 @@ _WAITING_TEXT = {
     Waiting.OUT: "the output",
     Waiting.FETCH: "the program itself",
 }
+OnEnd = Callable[[int, list[int]], None]  # takes a program's cycles, and its step times if it wanted them
 _NO_MEMORY = np.empty(0, np.uint8)
 # Runners whose program runs on, by the process that started it. This keeps their buffers alive meanwhile.
 _detached: dict["Runner", int] = {}
@@ -73,9 +74,8 @@ class Runner:
         self._memory = _NO_MEMORY  # for programs. It is not in the pool, so a large job cannot crowd it out
         self._stored: Program | None = None  # the one that is in that memory
         self._program = Program()  # the one that was last started
-        self._program_meter = self.meter  # that gets its cycles
-        self._is_detached = False  # whether that program was left to run on
-        self._finish_detached: Callable[[], None] | None = None
+        self._on_end: OnEnd | None = None  # if that program is detached
+        self._wants_step_times = False
         self._in_flight: list[Any] = []  # keeps buffers alive until the sequencer has stopped
         self._is_unfinished = True  # a program or a reset has begun, and has not ended well
 
@@ -110,48 +110,56 @@ class Runner:
             buffers[index].invalidate()
 
     def start(self, program: Program) -> None:
-        """In a stream, the fabric idles from `join` to the last write, so keep that stretch short."""
+        """In a stream, the fabric idles from the wait to the last write, so nothing else goes between."""
         buffers, cells = _buffers_of(program), self._cells
-        if self._finish_detached:
-            self.join()
         if program.pinned:
             memory, base = program.pinned
         else:
+            if self._on_end:
+                self.join()
             if self._stored is not program:
                 self._store(program)
             memory, base = self._memory, self._base
         self._is_unfinished = True
-        self._program, self._is_detached = program, False
-        self._in_flight = [memory, *buffers]
+        self._in_flight = [memory, *buffers, *self._in_flight]
         self._running_mark[0] = cells.mark
-        if program.last_ip_step is not None:
+        on_end, starts_ip = self._on_end, program.last_ip_step is not None
+
+        if on_end:
+            timing = self._wait_for_detached()
+        if starts_ip:
             cells.ip.write(registers.CONTROL, _IP_START)
         cells.sequencer.write(_START, base)
-        meter = self._program_meter = self.meter
+
+        self._program = program
+        meter = self.meter
         meter.starts += 1
         meter.transfers += program.transfers
+        if on_end:
+            self._in_flight = [memory, *buffers]
+            del _detached[self]
+            on_end(*timing)
 
-    def detach(self, finish: Callable[[], None]) -> None:
-        """Lets the started program run on. The next start, or `join`, first calls `finish` to wait for it.
+    def detach(self, on_end: OnEnd, wants_step_times: bool) -> None:
+        """Lets the started program run on. The next start, or `join`, waits for it and then calls `on_end`.
 
-        After a reset, `finish` is never called.
+        After a reset, `on_end` is never called.
         """
-        self._program_meter = Meter()
-        self._finish_detached, self._is_detached = finish, True
+        self._on_end, self._wants_step_times = on_end, wants_step_times
         _detached[self] = os.getpid()
         self._is_unfinished = False
 
     def join(self) -> None:
         """Waits for the detached program, if there is one. Like `finish`, it needs `recover` after it."""
-        if finish := self._finish_detached:
+        if on_end := self._on_end:
             self._is_unfinished = True
-            self._finish_detached = None
-            finish()
+            on_end(*self._wait_for_detached())
             del _detached[self]
+            self._note_stopped()
 
     def stop_detached(self) -> None:
         """Stops the detached program, if there is one, before its buffers or the bitstream go."""
-        if self._finish_detached:
+        if self._on_end:
             self._is_unfinished = True
             self.recover()
 
@@ -172,7 +180,7 @@ class Runner:
         return self._cells.sequencer.read(_STEPS_DONE)
 
     def finish(self, timeout: float | None = None) -> int:
-        """Waits for the program. Returns its cycles, and adds them to the operation that started it."""
+        """Waits for the program. Returns its cycles, and adds them to the meter."""
         read = self._cells.sequencer.read
         for _ in _QUICK_POLLS:
             state = read(_STATE)
@@ -180,12 +188,12 @@ class Runner:
                 advance(self._program.work)
                 break
         else:
-            state = self._platform.waiting.time(self._wait, self.timeout if timeout is None else timeout)
-        if code := (state >> _ERROR_SHIFT) & _ERROR_MASK:
-            raise self._failure(code)
-        cycles = (state >> _HIGH_CYCLES_SHIFT) << 32 | read(_CYCLES)
+            watch = self._platform.waiting.time(self._wait, self.timeout if timeout is None else timeout)
+            watch.count(self._program.steps_run)
+            state = watch.state
+        cycles = self._cycles_unless_failed(state)
         if cycles:  # the simulated HLS form has no clock
-            self._program_meter.cycles = (self._program_meter.cycles or 0) + cycles
+            self.meter.cycles = (self.meter.cycles or 0) + cycles
         self._note_stopped()
         return cycles
 
@@ -206,7 +214,7 @@ class Runner:
     def reset(self) -> None:
         """Stops everything, and leaves the IP idle and both channels of the DMA running."""
         self._is_unfinished = True
-        self._finish_detached = None
+        self._on_end = None
         self.resets += 1
         self._process = os.getpid()
         self._stored = None
@@ -237,8 +245,18 @@ class Runner:
         self._base = _written(program, self._memory)
         self._stored = program
 
-    def _wait(self, timeout: float) -> int:
-        """Waits until the sequencer is idle, and returns its state.
+    def _wait_for_detached(self) -> tuple[int, list[int]]:
+        self._on_end = None
+        cycles = self._cycles_unless_failed(self._platform.waiting.time(self._wait, self.timeout).state)
+        return cycles, self.step_times() if cycles and self._wants_step_times else []
+
+    def _cycles_unless_failed(self, state: int) -> int:
+        if code := (state >> _ERROR_SHIFT) & _ERROR_MASK:
+            raise self._failure(code)
+        return (state >> _HIGH_CYCLES_SHIFT) << 32 | self._cells.sequencer.read(_CYCLES)
+
+    def _wait(self, timeout: float) -> "_ProgramWatch":
+        """Waits until the sequencer is idle.
 
         Each step gets its own allowance, so a hang shows as soon in a long program as in a short one.
         """
@@ -249,9 +267,7 @@ class Runner:
                 raise DeviceError(
                     f"timed out after {timeout:g} s in {self._present_step()}, waiting for {self._awaited()}"
                 )
-        if not self._is_detached:  # or the next program would wait for the progress bar
-            watch.count(self._program.steps_run)
-        return watch.state
+        return watch
 
     def _failure(self, code: int) -> DeviceError:
         block = "the sequencer" if code in PROGRAM_ERROR_TEXT else self._awaited()

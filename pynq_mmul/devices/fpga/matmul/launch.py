@@ -67,6 +67,15 @@ class TimedPrograms:
             self._note_times(runner, self.last, cycles)
         return cycles
 
+    def detach(self, runner: Runner, on_end: Callable[[int], None]) -> None:
+        """In place of `finish`, lets the last program run on. `on_end` will get its cycles."""
+
+        def note_end(cycles: int, step_times: list[int]) -> None:
+            self._timings.setdefault(self.last, (step_times, cycles))
+            on_end(cycles)
+
+        runner.detach(note_end, wants_step_times=self.last not in self._timings)
+
     def cycles(self) -> list[int]:
         """Those of each operation, as far as the sequencer can time them."""
         ends, elapsed = [], 0

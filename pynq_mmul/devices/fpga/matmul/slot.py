@@ -36,14 +36,14 @@ class FpgaSlot(Slot):
         if not programs.last.pinned:
             runner.pin(programs.last)
 
-        def finish() -> None:
-            self._cycles = programs.finish(runner)
+        def on_end(cycles: int) -> None:
+            self._cycles = cycles
             self._executable.last_timed = programs
 
         try:
             programs.start(runner)
             self._cycles = None
-            runner.detach(finish)
+            programs.detach(runner, on_end)
         finally:
             runner.recover()
         store.end(runner.resets)  # should the run fail, a reset follows, and the store then forgets

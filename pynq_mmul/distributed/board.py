@@ -8,8 +8,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from ..devices.network.routines import Result
 from ..errors import DeviceError
 from ..hardware.jobs.network import NET_MAX_BOARDS
 from ..operations.accelerator import Accelerator
+from ..support.interrupts import interrupt_safe_context
 from .group import Group, LinkedRank, UnlinkedRank
 from .hosts import Hosts
 from .waiting import wait_for_program
@@ -73,8 +73,8 @@ class BoardGroup(Group):
             LinkedRank(board.node) if is_linked else UnlinkedRank(board.device.backend, hosts)
         ]
 
-    @contextmanager
-    def operation(self, uses_ip: bool = False) -> Iterator[None]:
+    @interrupt_safe_context
+    def operation(self, uses_ip: bool = False) -> Generator[None, None, None]:
         device = self._board.device
         with device.operation():
             yield

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
 from typing import Any, Generic
 
 from ..device_table import open_device
@@ -14,6 +14,7 @@ from ..hardware.config import load_config
 from ..hardware.jobs.network import NET_HEARTBEAT_CYCLES
 from ..hardware.jobs.program import HOST_SILENCE_LOG2
 from ..operations.run import Run
+from ..support.interrupts import interrupt_safe_context
 from ..support.progress import Progress
 from .group import Group, LinkedRank
 from .hosts import Hosts
@@ -97,8 +98,8 @@ class LockstepGroup(Group):
                 return
         raise RingError("; ".join(faults.values()), min(faults))
 
-    @contextmanager
-    def operation(self, uses_ip: bool = False) -> Iterator[None]:
+    @interrupt_safe_context
+    def operation(self, uses_ip: bool = False) -> Generator[None, None, None]:
         with self._lock, ExitStack() as boards:
             if self.closed:
                 raise DeviceError("the ring is closed")

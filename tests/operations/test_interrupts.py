@@ -113,19 +113,21 @@ def test_an_operation(dev, tried, rng, new_call):
     assert shared_lines_once(dev, tried, lambda trial: new_call(dev, rng, trial)) > 50
 
 
-def test_a_model(dev, tried, rng):
+@pytest.mark.parametrize("is_streamed", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_model(dev, tried, rng, is_streamed):
     net = Qdq()
     net.rounded(net.image_conv())
     graph = net.model(["n", 6, 3, 3])
     model = dev.load_model(graph)
-    x = rng.standard_normal((12, 6, 3, 3), np.float32)
+    x = rng.standard_normal((6, 6, 3, 3), np.float32)
     (right,) = expected(graph, {"x": x})
 
-    def new_call(trial):
-        batch = 1 + trial % len(x)
-        return lambda: assert_close(model.run(None, {"x": x[:batch]})[0], right[:batch], equal=0.9)
+    def call(batch):
+        feed = {"x": x[:batch]}
+        for (y,) in list(model.stream([feed] * 2)) if is_streamed else [model.run(None, feed)]:
+            assert_close(y, right[:batch], equal=0.9)
 
-    assert shared_lines_once(dev, tried, new_call) > 50
+    assert shared_lines_once(dev, tried, lambda trial: lambda: call(1 + trial % len(x))) > 50
 
 
 def test_a_users_own_operation_under_a_ticking_bar(dev, monkeypatch):

@@ -7,29 +7,22 @@ from functools import lru_cache
 from weakref import WeakValueDictionary
 
 import numpy as np
-import onnx
 
 from ..devices.backend import Backend
 from ..graph.layers import Convolution, Layer
 from ..graph.tensor import Shape
 from .actions import Key
 from .constants import Constants
-from .corrections import corrected
 from .lowering import Lowering
-from .multiplications import PRODUCTS, count_macs
-from .onnx_graph import Node, OnnxGraph, bodies, declare, to_array
+from .onnx_graph import Node, OnnxGraph, to_array
 from .open_shapes import cut_before_open_products
 from .operators.evaluator import Evaluator
 from .plan import InputShapes, Plan, Stage, TailStage
-from .runtime import Optimization, Session
+from .sessions import Sessions
 from .shapes import Shapes
-from .shortcuts import Shortcuts
 from .split import DeviceGroup, Group, HostGroup, not_worth_a_start, split
 from .stages import DeviceStage, HostStage
 
-# For less work than this in any node, threads cost more instructions than they are worth.
-MIN_THREADED_MACS = 1 << 22
-MIN_THREADED_ELEMENTS = 1 << 21
 WEIGHTS_IN_KEY = 64
 NOT_WORTH_A_START = "it costs less on the host than another start of the device"
 NOT_PLANNED_YET = "its shapes depend on the data, so it is planned during a run"
@@ -48,7 +41,7 @@ class Planner:
         self.graph, self._backend = graph, backend
         self._evaluator = Evaluator(graph)
         self._known_constants: dict[str, np.ndarray] = {}
-        self._sessions: WeakValueDictionary[tuple[object, ...], Session] = WeakValueDictionary()
+        self._sessions = Sessions(graph)
         self._layers: WeakValueDictionary[tuple[object, ...], Layer] = WeakValueDictionary()
         self._tails: dict[tuple[str, ...], Callable[[InputShapes], Plan]] = {}
 
@@ -60,11 +53,10 @@ class Planner:
 
         collector = lowering.collector
         sizes = constants.measured | collector.sizes
-        declarations = collector.declarations | {name: declare(name, np.dtype(np.int64), 1) for name in sizes}
         stages: list[Stage] = [
             DeviceStage(group, self._backend, self._shared_layer)
             if isinstance(group, DeviceGroup)
-            else HostStage(group.nodes, self._session(group, shapes, constants, declarations))
+            else HostStage(group.nodes, self._sessions.for_group(group, shapes, constants, collector))
             for group in groups
         ]
         on_host = [node for group in groups if isinstance(group, HostGroup) for node in group.nodes]
@@ -111,24 +103,6 @@ class Planner:
                 return lowering, groups
             kept_on_host |= dict.fromkeys(nodes, NOT_WORTH_A_START)
 
-    def _session(
-        self,
-        group: HostGroup,
-        shapes: Shapes,
-        constants: Constants,
-        declarations: Mapping[str, onnx.ValueInfoProto],
-    ) -> Session:
-        cheaper = Shortcuts(self.graph, shapes, constants, group.nodes).nodes_for(group.outputs)
-        nodes = [proto for node in cheaper for proto in corrected(self.graph, shapes, node.proto)]
-        names = [name for name in group.inputs if isinstance(name, str) and not self.graph.is_stored(name)]
-        inputs = [declarations.get(name) or shapes.declaration(name) for name in names]
-        is_heavy = any(_is_heavy(node, shapes) for node in group.nodes)
-        key = is_heavy, *group.outputs, onnx.GraphProto(node=nodes, input=inputs).SerializeToString()
-        if (session := self._sessions.get(key)) is None:
-            session = self.graph.session(nodes, inputs, group.outputs, Optimization.ALL, threaded=is_heavy)
-            self._sessions[key] = session
-        return session
-
     def _shared_layer(self, layer: Layer) -> Layer:
         """An equal layer of an earlier plan if there is one, since a device prepares each layer once."""
         values = [getattr(layer, field.name) for field in fields(layer)]
@@ -138,14 +112,6 @@ class Planner:
             same_zero_points = np.array_equal(earlier.weight_zero_point, layer.weight_zero_point)
             return earlier if same_zero_points and np.array_equal(earlier.weights, layer.weights) else layer
         return earlier
-
-
-def _is_heavy(node: Node, shapes: Shapes) -> bool:
-    if node.operator in PRODUCTS:
-        macs = count_macs(node, shapes)
-        return macs is None or macs >= MIN_THREADED_MACS
-    has_bodies = any(bodies(node.proto))
-    return has_bodies or any(shapes.most_elements(name) >= MIN_THREADED_ELEMENTS for name in node.outputs)
 
 
 def _fingerprint(value: object) -> object:

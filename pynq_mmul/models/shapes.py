@@ -69,11 +69,12 @@ class Shapes:
     def most_elements(self, name: str) -> float:
         return math.prod(size if isinstance(size, int) else math.inf for size in self._sizes.get(name, ()))
 
-    def declaration(self, name: str) -> onnx.ValueInfoProto:
-        """The tensor as an input of a session. It holds no size that depends on those of this run."""
-        if name in self._graph.inputs:
-            return self._graph.inputs[name]
-        return helper.make_value_info(name, _parse_type(self._types[name], len(self._sizes[name])))
+    def declaration(self, name: str, with_sizes: bool = False) -> onnx.ValueInfoProto:
+        """The tensor as an input of a session. Unless `with_sizes`, it suits the graph's other plans too."""
+        value = self._graph.inputs.get(name)
+        if value is None:
+            value = helper.make_value_info(name, _parse_type(self._types[name], len(self._sizes[name])))
+        return _with_shape(value, self.shape(name)) if with_sizes else value
 
 
 def _with_shape(value: onnx.ValueInfoProto, shape: Shape | None) -> onnx.ValueInfoProto:

@@ -24,8 +24,8 @@ class HostGroup:
     outputs: list[str] = field(default_factory=list)  # that later groups read, or the user
 
     @property
-    def inputs(self) -> list[Key]:
-        return _read_by(self.nodes)
+    def inputs(self) -> list[str]:
+        return [name for name in _read_by(self.nodes) if isinstance(name, str)]
 
 
 @dataclass

@@ -135,6 +135,15 @@ def test_a_long_chain_of_reshapes(dev):
     np.testing.assert_array_equal(dev.load_model(model).run(None, {"q0": BYTES})[0], BYTES.reshape(1, 4, 6))
 
 
+def test_a_scan_whose_body_needs_shapes_from_outside(dev):
+    text = """(float[steps, width] x) => (float[a, b] y) {
+        size = Shape<start=1>(x) zeros = ConstantOfShape(size)
+        last, y = Scan<num_scan_inputs=1, body=add_up (total, row) => (next, out) {
+            sum = Add(total, row) next = Reshape(sum, size) out = Identity(next) }>(zeros, x) }"""
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    np.testing.assert_array_equal(dev.load_model(parse(text)).run(None, {"x": x})[0], x.cumsum(0))
+
+
 def test_random_numbers_are_not_constants(dev):
     text = """(uint8[1, 2, 12] x) => (float[1, 2, 3] y) {
         noise = RandomUniform<shape=[12, 3]>() w = QuantizeLinear(noise, s, z)

@@ -37,29 +37,26 @@ except ImportError as error:
 
 @dataclass(frozen=True)
 class Network:
-    """A network for images, with a float input, as onnxruntime's quantiser writes it."""
+    """A quantised network for images."""
 
     name: str
     file: Callable[[], Path]
-    image_size: int
     host_cost: str  # its row of HOST_INSTRUCTIONS
-    # Images a second that AMD measured with one thread on a KV260, in the Vitis AI 2.5 model zoo.
-    dpu_rate: int | None
-
-    @classmethod
-    def classifier(cls, name: str, dpu_rate: int) -> "Network":
-        return cls(
-            name, partial(pretrained.with_float_input, name), pretrained.IMAGE_SIZE, "network", dpu_rate
-        )
+    # Images a second that AMD measured for the Vitis AI 2.5 model zoo, with one thread and with several.
+    dpu_rates: tuple[int, int] | None
 
 
 NETWORKS = [
-    Network.classifier("ResNet-18", 220),
-    Network.classifier("ResNet-50", 84),
-    Network.classifier("MobileNetV2", 291),
-    Network.classifier("EfficientNet-B0", 84),
-    Network("U-Net", partial(pretrained.made_up, float_unet, UNET_SIZE), UNET_SIZE, "segmenter", 165),
-    Network("YOLOv8n", partial(pretrained.made_up, float_yolo, YOLO_SIZE), YOLO_SIZE, "detector", None),
+    # As onnxruntime's quantiser writes them, with a float input.
+    Network("ResNet-18", partial(pretrained.with_float_input, "ResNet-18"), "network", (220, 240)),
+    Network("ResNet-50", partial(pretrained.with_float_input, "ResNet-50"), "network", (84, 88)),
+    Network("MobileNetV2", partial(pretrained.with_float_input, "MobileNetV2"), "network", (291, 337)),
+    Network("EfficientNet-B0", partial(pretrained.with_float_input, "EfficientNet-B0"), "network", (84, 88)),
+    Network("U-Net", partial(pretrained.made_up, float_unet, UNET_SIZE), "segmenter", (165, 179)),
+    Network("YOLOv8n", partial(pretrained.made_up, float_yolo, YOLO_SIZE), "detector", None),
+    # As `pm.quantize` does, for a camera's bytes.
+    Network("ResNet-18 from bytes", partial(pretrained.classifier, "ResNet-18"), "frame", (220, 240)),
+    Network("MobileNetV2 from bytes", partial(pretrained.classifier, "MobileNetV2"), "frame", (291, 337)),
 ]
 DEPTHWISE = [(112, 32, 1), (112, 96, 2), (56, 144, 1), (14, 384, 1), (7, 960, 1)]  # size, channels, stride
 SENTENCE = "the board runs each layer of the network while the host reads the next picture ."
@@ -129,49 +126,71 @@ def _depthwise_table(dev: Any, shapes: list[tuple[int, int, int]]) -> Table:
 
 
 def _network_tables(dev: Any, network: Network, quick: bool) -> Iterator[Table]:
-    path, photo = network.file(), next(iter(pretrained.photographs().values()))
-    feeds = {"x": pretrained.as_input(photo, network.image_size)}
+    path = network.file()
     model, peer = dev.load_model(path), onnxruntime.InferenceSession(path)
-    load_seconds = dev.last_run.seconds
-    results, first_run = model.run(None, feeds), dev.last_run
+    load_seconds, feeds = dev.last_run.seconds, _feeds_for(model)
     with api.open("numpy") as host:
-        for found, wanted in zip(results, host.load_model(path).run(None, feeds), strict=True):
-            require_same(found, wanted, dev.description)
-    rivals = {"onnxruntime": lambda: peer.run(None, feeds)}
+        wanted = host.load_model(path).run(None, feeds)
+
+    def run_and_check() -> None:
+        for ours, reference in zip(model.run(None, feeds), wanted, strict=True):
+            require_same(ours, reference, dev.description)
+
+    cycles = count_cycles(dev, run_and_check) if dev.name == "rtl" else None
+    if cycles is None:
+        run_and_check()
+    last_run, rivals = dev.last_run, {"onnxruntime": lambda: peer.run(None, feeds)}
     if not dev.simulated:
         rivals["ours"] = lambda: model.run(None, feeds)
-    seconds = {"ours": first_run.seconds} | best_seconds(rivals, quick)
+    seconds, report = {"ours": last_run.seconds} | best_seconds(rivals, quick), model.report()
 
-    report = model.report()
     table = Table(f"{network.name}, one image: {dev.description}", ["Measure", "Result"])
-    table.add("Layers and starts", f"{report.layers} in {first_run.starts or report.starts}")
+    table.add("Layers and starts", f"{report.layers} in {last_run.starts or report.starts}")
     table.add("load_model", duration(load_seconds))
     table.add(_run_label(dev), duration(seconds["ours"]))
     table.add("The host's nodes", duration(_host_seconds(path, feeds, quick)))
     table.add("onnxruntime alone, on this machine", duration(seconds["onnxruntime"]))
-    if first_run.cycles is None:
+    if last_run.cycles is None:
         yield table
         return
 
-    if dev.simulated:
-        _add_projection(table, network, count_cycles(dev, lambda: model.run(None, feeds)))
+    peak, count = dev.backend.engines.macs_per_cycle, cycles.fast if cycles else last_run.cycles
+    table.add("Cycles", f"{count:,}")
+    table.add(f"Share of {peak:,} MACs a cycle", f"{report.multiplications.on_device / peak / count:.1%}")
+    if cycles:
+        _add_projections(table, network, cycles)
     else:
-        table.add("Cycles", f"{dev.last_run.cycles:,}")
         table.add("Images a second, measured", rate(1, seconds["ours"]))
-    peak, report = dev.backend.engines.macs_per_cycle, model.report()
-    share = sum(node.macs or 0 for node in report.nodes) / peak / dev.last_run.cycles
-    table.add(f"Share of {peak:,} MACs a cycle", f"{share:.1%}")
-    if network.dpu_rate:
-        table.add("Images a second on AMD's DPU B4096 at 300 MHz, measured by AMD", network.dpu_rate)
+    if network.dpu_rates:
+        one, several = network.dpu_rates
+        table.add(
+            "Images a second on AMD's DPU, measured by AMD", f"{one}, or {several} with several threads"
+        )
     yield table
     yield _layer_table(f"{network.name} by layer: {dev.description}", report, peak)
 
 
-def _add_projection(table: Table, network: Network, cycles: Cycles) -> None:
-    table.add("Cycles", f"{cycles.fast:,.0f}, or {cycles.slow:,.0f} with slow memory")
-    table.add("Images a second, projected for the fabric alone", project(cycles, 0).rates())
+def _feeds_for(model: Any) -> dict[str, np.ndarray]:
+    photo, declared = next(iter(pretrained.photographs().values())), model.inputs["x"]
+    return (
+        model.prepare(photo)
+        if declared.takes_frames
+        else {"x": pretrained.as_input(photo, declared.shape[2])}
+    )
+
+
+def _add_projections(table: Table, network: Network, cycles: Cycles) -> None:
+    fabric = project(cycles, 0)
+    table.add("Cycles with slow memory", f"{cycles.slow:,}")
+    table.add("Images a second, projected for the fabric alone", fabric.rates())
     with_host = project(cycles, HOST_INSTRUCTIONS[network.host_cost])
     table.add("Images a second, projected with the host", with_host.rates())
+    if network.host_cost == "frame":
+        whole, idle = HOST_INSTRUCTIONS["stream"], HOST_INSTRUCTIONS["stream-idle"]
+        stream = project(cycles, whole, overlapped_instructions=whole - idle)
+        table.add(
+            "The same in a stream", f"{stream.rates()}, {fabric.fast / stream.fast:.1%} of the fabric's rate"
+        )
 
 
 def _layer_table(title: str, report: Report, peak: int) -> Table:

@@ -51,7 +51,8 @@ def count_cycles(dev: Any, call: Callable[[], object]) -> Cycles:
         return dev.last_run.cycles
 
     try:
-        return Cycles(slow=cycles_at(SLOW_DDR_BYTES_PER_CYCLE), fast=cycles_at(FAST_DDR_BYTES_PER_CYCLE))
+        # The usual speed goes first, since a model notes its layers' cycles in its first run.
+        return Cycles(fast=cycles_at(FAST_DDR_BYTES_PER_CYCLE), slow=cycles_at(SLOW_DDR_BYTES_PER_CYCLE))
     finally:
         board.ddr_bytes_per_cycle = usual_rate
 

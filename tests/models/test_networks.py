@@ -95,7 +95,7 @@ def test_models_outlive_each_other_but_not_their_device():
         check(first, model)
 
 
-def test_the_layers_take_one_start_and_their_cycles_add_up():
+def test_on_rtl_the_layers_take_one_start_and_their_cycles_add_up():
     model = quantize(graphs.resnet(Network()))
     with pm.open("rtl", "small") as dev:
         loaded = dev.load_model(model)

@@ -12,7 +12,7 @@ constexpr int WAITING_BEATS =
 
 // The last stages work, so that the very last one always holds the old values for the change.
 template <int LATER_STAGES>
-void stage(hls::stream<Cells> &in, JacobiPlan plan, hls::stream<Cells> &out) {
+void stage(hls::stream<Cells> &in, SweepPlan plan, hls::stream<Cells> &out) {
   if (plan.sweeps > LATER_STAGES) {
     sweep<(LATER_STAGES < WEIGHTED_STAGES)>(in, plan, (plan.sweeps + LATER_STAGES + plan.black_first) % 2 == 0, out);
   } else {
@@ -20,13 +20,13 @@ void stage(hls::stream<Cells> &in, JacobiPlan plan, hls::stream<Cells> &out) {
   }
 }
 
-void last_stage(hls::stream<Cells> &in, JacobiPlan plan, hls::stream<SweptCells> &out) {
+void last_stage(hls::stream<Cells> &in, SweepPlan plan, hls::stream<SweptCells> &out) {
   sweep<true>(in, plan, (plan.sweeps + plan.black_first) % 2 == 0, out);
 }
 
 // Inlining leaves one process for each stage in the dataflow region, with a FIFO after it.
 template <int STAGES>
-void chain(hls::stream<Cells> &in, JacobiPlan plan, hls::stream<SweptCells> &out) {
+void chain(hls::stream<Cells> &in, SweepPlan plan, hls::stream<SweptCells> &out) {
 #pragma HLS INLINE
   hls::stream<Cells> tap("tap");
 #pragma HLS STREAM variable=tap depth=2
@@ -37,7 +37,7 @@ void chain(hls::stream<Cells> &in, JacobiPlan plan, hls::stream<SweptCells> &out
 }
 
 template <>
-void chain<1>(hls::stream<Cells> &in, JacobiPlan plan, hls::stream<SweptCells> &out) {
+void chain<1>(hls::stream<Cells> &in, SweepPlan plan, hls::stream<SweptCells> &out) {
 #pragma HLS INLINE
   last_stage(in, plan, out);
 }
@@ -56,9 +56,7 @@ bool fits(const MultigridJob &job, bool multigrid, uint32_t step) {
   return job.sweeps != 0 && job.sweeps <= WEIGHTED_STAGES && job.start <= START_EARLIER;
 }
 
-}  // namespace
-
-Packets plan_jacobi(uint32_t opcode, const Args &args, JacobiPlan &plan) {
+Packets plan_sweeps(uint32_t opcode, const Args &args, SweepPlan &plan) {
   const MultigridJob job = decode_multigrid(args);  // a plain job is the same, without the last word
   const bool multigrid = opcode == OP_MULTIGRID, restricts = multigrid && job.restricts;
   const uint32_t step = multigrid ? MULTIGRID_COLUMN_STEP : JACOBI_LANES;
@@ -101,7 +99,7 @@ Packets plan_jacobi(uint32_t opcode, const Args &args, JacobiPlan &plan) {
   return packets;
 }
 
-void run_jacobi(JacobiPlan plan, Words &in, Words &side, Words &weight, Words &out, Results &results) {
+void run_sweeps(SweepPlan plan, Words &in, Words &side, Words &weight, Words &out, Results &results) {
 #pragma HLS DATAFLOW
   hls::stream<Cells> fed("fed");
   hls::stream<Cells> started("started");
@@ -124,6 +122,22 @@ void run_jacobi(JacobiPlan plan, Words &in, Words &side, Words &weight, Words &o
   start_cells(fed, side, plan, started);
   chain<JACOBI_STAGES>(started, plan, swept);
   finish_cells(swept, waiting, plan, out, results);
+}
+
+}  // namespace
+
+Packets plan_jacobi(uint32_t opcode, const Args &args, JacobiPlan &plan) {
+  return opcode == OP_CONDUCTION ? plan_conduction(args, plan.conduction) : plan_sweeps(opcode, args, plan.sweeps);
+}
+
+void run_jacobi(JacobiPlan plan, Words &in, Words &side, Words &weight, Words &out, Results &results) {
+  Results largest = 0;
+  if (JACOBI_CONDUCTION_WIDTH != 0 && plan.conduction.is_chosen) {
+    run_conduction(plan.conduction, in, side, weight, out);
+  } else {
+    run_sweeps(plan.sweeps, in, side, weight, out, largest);
+  }
+  results = largest;
 }
 
 }  // namespace mmul

@@ -1,11 +1,13 @@
-// The Jacobi engine. A job is one pass over a grid: some plain sweeps, or one step of multigrid.
+// The Jacobi engine. A job is one pass over a grid: some plain sweeps, a step of multigrid, or one of conduction.
 #pragma once
 
+#include "jacobi_conduction.h"
 #include "packet.h"
 
 namespace mmul {
 
-struct JacobiPlan {
+// Of plain sweeps, or a step of multigrid.
+struct SweepPlan {
   ap_uint<24> rows = 0;
   ap_uint<16> columns = 0, row_beats = 0;
   ap_uint<32> beats = 0;
@@ -17,6 +19,11 @@ struct JacobiPlan {
   bool multigrid = false, coarse = false, restricts = false, black_first = false, adds = false;
   ap_uint<2> start = 0;
   ap_uint<16> factor = 0;
+};
+
+struct JacobiPlan {
+  SweepPlan sweeps;
+  ConductionPlan conduction;
 };
 
 Packets plan_jacobi(uint32_t opcode, const Args &args, JacobiPlan &plan);

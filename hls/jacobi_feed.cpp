@@ -4,17 +4,17 @@
 namespace mmul {
 namespace {
 
-void unpack_pairs(Words &in, const JacobiPlan &plan, hls::stream<Cells> &out) {
+void unpack_pairs(Words &in, const SweepPlan &plan, hls::stream<Cells> &out) {
 unpack_beats:
   for (uint32_t left = plan.beats; left != 0; left--) {
-#pragma HLS PIPELINE II=1 style=flp
+#pragma HLS PIPELINE II=1
     const Word word = in.read();
     out.write(Cells{{{value_in(word, 0), value_in(word, 2)}}, {{value_in(word, 1), value_in(word, 3)}}, 0});
   }
 }
 
 // ((E - C) - (C - W)) + ((S - C) - (C - N)) + g, one row behind the input. Each difference serves two cells.
-void take_residuals(Words &in, Words &weight, const JacobiPlan &plan, hls::stream<Cells> &out,
+void take_residuals(Words &in, Words &weight, const SweepPlan &plan, hls::stream<Cells> &out,
                     hls::stream<Lanes> &waiting) {
   Bits line_u[JACOBI_LANES][LINE_WORDS], line_g[JACOBI_LANES][LINE_WORDS], line_steps[JACOBI_LANES][LINE_WORDS];
 #pragma HLS ARRAY_PARTITION variable=line_u type=complete dim=1
@@ -32,7 +32,7 @@ void take_residuals(Words &in, Words &weight, const JacobiPlan &plan, hls::strea
 
 residual_beats:
   while (at.row <= rows) {
-#pragma HLS PIPELINE II=1 style=flp
+#pragma HLS PIPELINE II=1
 #pragma HLS DEPENDENCE variable=line_u type=inter direction=RAW distance=15 dependent=true
 #pragma HLS DEPENDENCE variable=line_g type=inter direction=RAW distance=15 dependent=true
 #pragma HLS DEPENDENCE variable=line_steps type=inter direction=RAW distance=15 dependent=true
@@ -81,7 +81,7 @@ residual_beats:
 
 // A beat needs only one value, since the first half-sweep overwrites its other cell. It goes out one beat
 // late, once the coarse cells on its right are known.
-void interpolate(hls::stream<Cells> &in, Words &side, const JacobiPlan &plan, hls::stream<Cells> &out) {
+void interpolate(hls::stream<Cells> &in, Words &side, const SweepPlan &plan, hls::stream<Cells> &out) {
   Bits line[ROW_BEATS];  // the next level's last row
 #pragma HLS BIND_STORAGE variable=line type=ram_s2p impl=bram
 
@@ -95,7 +95,7 @@ void interpolate(hls::stream<Cells> &in, Words &side, const JacobiPlan &plan, hl
 
 start_beats:
   for (uint32_t done = 0; done <= beats; done++) {
-#pragma HLS PIPELINE II=1 style=flp
+#pragma HLS PIPELINE II=1
 #pragma HLS DEPENDENCE variable=line type=inter direction=RAW distance=4 dependent=true
     const bool averages = from_coarser && at.row % 2 == 1 && at.row < rows - 1;
     const bool has_side = averages || (from_coarser && at.row == 0) || (from_earlier && at.row < rows);
@@ -123,7 +123,7 @@ start_beats:
 
 }  // namespace
 
-void feed_cells(Words &in, Words &weight, JacobiPlan plan, hls::stream<Cells> &out, hls::stream<Lanes> &waiting) {
+void feed_cells(Words &in, Words &weight, SweepPlan plan, hls::stream<Cells> &out, hls::stream<Lanes> &waiting) {
   if (plan.multigrid) {
     take_residuals(in, weight, plan, out, waiting);
   } else {
@@ -131,7 +131,7 @@ void feed_cells(Words &in, Words &weight, JacobiPlan plan, hls::stream<Cells> &o
   }
 }
 
-void start_cells(hls::stream<Cells> &in, Words &side, JacobiPlan plan, hls::stream<Cells> &out) {
+void start_cells(hls::stream<Cells> &in, Words &side, SweepPlan plan, hls::stream<Cells> &out) {
   if (plan.multigrid) {
     interpolate(in, side, plan, out);
   } else {

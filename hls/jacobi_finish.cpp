@@ -4,7 +4,7 @@
 namespace mmul {
 namespace {
 
-bool goes_out(const JacobiPlan &plan, const Position &at) {
+bool goes_out(const SweepPlan &plan, const Position &at) {
 #pragma HLS INLINE
   return plan.top <= at.row && at.row <= plan.bottom && plan.left <= at.slot && at.slot <= plan.right;
 }
@@ -22,14 +22,14 @@ Bits larger(const Lanes &lanes) {
 }
 
 // Plain sweeps and corrections share the adders, which give new - old or the correction + u.
-Results give_cells(hls::stream<SweptCells> &in, hls::stream<Lanes> &waiting, const JacobiPlan &plan, Words &out) {
+Results give_cells(hls::stream<SweptCells> &in, hls::stream<Lanes> &waiting, const SweepPlan &plan, Words &out) {
   const uint32_t rows = plan.rows, columns = plan.columns;
   Lanes largest_u = {}, largest_sum = {}, last_sums = {};
   Position at = {};
 
 give_beats:
   for (uint32_t left = plan.beats; left != 0; left--) {
-#pragma HLS PIPELINE II=1 style=flp
+#pragma HLS PIPELINE II=1
     const SweptCells swept = in.read();
     Lanes waited = {}, sums;
     if (plan.adds) waited = waiting.read();
@@ -58,7 +58,7 @@ give_beats:
 }
 
 // The sums with the stencil (1, 2, 1)^2. Each is whole on the odd row below its centre.
-void restrict_cells(hls::stream<SweptCells> &in, const JacobiPlan &plan, Words &out) {
+void restrict_cells(hls::stream<SweptCells> &in, const SweepPlan &plan, Words &out) {
   Bits lines[2][LINE_WORDS];  // the sums across the last even row, and the last odd one
 #pragma HLS ARRAY_PARTITION variable=lines type=complete dim=1
 #pragma HLS BIND_STORAGE variable=lines type=ram_s2p impl=bram
@@ -69,7 +69,7 @@ void restrict_cells(hls::stream<SweptCells> &in, const JacobiPlan &plan, Words &
 
 restrict_beats:
   while (at.row < rows) {
-#pragma HLS PIPELINE II=1 style=flp
+#pragma HLS PIPELINE II=1
 #pragma HLS DEPENDENCE variable=lines type=inter direction=RAW distance=15 dependent=true
     Lanes shares = {};
     if (at.slot < row_beats) shares = in.read().u;
@@ -93,7 +93,7 @@ restrict_beats:
 
 }  // namespace
 
-void finish_cells(hls::stream<SweptCells> &in, hls::stream<Lanes> &waiting, JacobiPlan plan, Words &out,
+void finish_cells(hls::stream<SweptCells> &in, hls::stream<Lanes> &waiting, SweepPlan plan, Words &out,
                   Results &results) {
   Results largest = 0;
   if (plan.restricts) {

@@ -29,12 +29,18 @@ inline float as_float(Bits bits) {
   return number.value;
 }
 
-// A subnormal becomes zero of the same sign. AMD's core does so itself, but the processor does not.
-inline Bits flushed(float value) {
+inline Bits bits_of(float value) {
 #pragma HLS INLINE
   Float32 number;
   number.value = value;
-  return number.bits & EXPONENT_BITS ? number.bits : number.bits & SIGN_BIT;
+  return number.bits;
+}
+
+// A subnormal becomes zero of the same sign. AMD's core does so itself, but the processor does not.
+inline Bits flushed(float value) {
+#pragma HLS INLINE
+  const Bits bits = bits_of(value);
+  return bits & EXPONENT_BITS ? bits : bits & SIGN_BIT;
 }
 
 // Each is a core of its own, which also stops the tool from fusing sums into an accumulator.

@@ -3,29 +3,15 @@
 #include <cmath>
 #include <cstring>
 
-#include "testbench.h"
+#include "jacobi_testbench.h"
 
 namespace {
 
 using namespace mmul;
 using namespace testbench;
 
-using Values = std::vector<float>;
-
 constexpr float FACTOR = 0.1875f;
 constexpr uint32_t FACTOR_BITS = 0x3e40;  // as bfloat16
-
-Values random_values(uint32_t count) {
-  std::normal_distribution<float> normal;
-  Values values(count);
-  for (float &value : values) value = normal(random_bits);
-  return values;
-}
-
-Bytes bytes_of(const Values &values) {
-  const uint8_t *first = reinterpret_cast<const uint8_t *>(values.data());
-  return Bytes(first, first + values.size() * sizeof(float));
-}
 
 // Runs a step on the finest level, and compares it with the textbook's loops. `columns` needs no padding.
 bool steps(uint32_t rows, uint32_t columns, bool restricts) {

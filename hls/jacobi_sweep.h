@@ -19,7 +19,7 @@ inline void emit(hls::stream<SweptCells> &out, const Cells &cells, const Lanes &
 // A cell's S + E is the N + W of the cell below and to its right, so that sum waits a row in `pairs`, and
 // an update takes three adders. In a correction it updates only the red cells, or only the `black` ones.
 template <bool WEIGHTED, typename Output>
-void sweep(hls::stream<Cells> &in, const JacobiPlan &plan, bool black, hls::stream<Output> &out) {
+void sweep(hls::stream<Cells> &in, const SweepPlan &plan, bool black, hls::stream<Output> &out) {
   Bits line_u[JACOBI_LANES][LINE_WORDS], line_g[JACOBI_LANES][LINE_WORDS], pairs[JACOBI_LANES][LINE_WORDS];
   Bits line_weights[WEIGHTED ? LINE_WORDS : 1];
 #pragma HLS ARRAY_PARTITION variable=line_u type=complete dim=1
@@ -38,7 +38,7 @@ void sweep(hls::stream<Cells> &in, const JacobiPlan &plan, bool black, hls::stre
 
 sweep_beats:
   while (at.row <= rows) {
-#pragma HLS PIPELINE II=1 style=flp
+#pragma HLS PIPELINE II=1
 #pragma HLS DEPENDENCE variable=line_u type=inter direction=RAW distance=15 dependent=true
 #pragma HLS DEPENDENCE variable=line_g type=inter direction=RAW distance=15 dependent=true
 #pragma HLS DEPENDENCE variable=pairs type=inter direction=RAW distance=15 dependent=true

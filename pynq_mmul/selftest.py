@@ -168,6 +168,8 @@ def _checks(dev: Any) -> Iterator[tuple[str, Check]]:
         yield f"Jacobi {grid}, {SWEEPS} sweeps", partial(_sweeps, sizes.grid)
         yield "Jacobi near the subnormals", _tiny_sweeps
         yield f"multigrid {grid}, with obstacles", partial(_multigrid, sizes.grid)
+    if not engines or engines.jacobi_conduction_width:
+        yield f"conduction {grid}", partial(_conduction, sizes.grid)
     if engines and engines.links:
         yield "network block, a ring of one", partial(_collective, sizes.elements)
     if engines:
@@ -247,6 +249,15 @@ def _multigrid(shape: Shape, dev: Any, rng: np.random.Generator) -> Work:
     with api.open("numpy") as host:
         expected = host.jacobi(u, f, iterations=MULTIGRID_SWEEPS, tol=0, fixed=fixed)
     require_same_sweeps(dev.jacobi(u, f, iterations=MULTIGRID_SWEEPS, tol=0, fixed=fixed), expected, dev.name)
+    return Work(u.size, "cell")
+
+
+def _conduction(shape: Shape, dev: Any, rng: np.random.Generator) -> Work:
+    u, f, k = rng.random((3, *shape), np.float32)
+    arguments: dict[str, Any] = {"k": k, "loss": 0.01, "iterations": MULTIGRID_SWEEPS, "tol": 0}
+    with api.open("numpy") as host:
+        expected = host.jacobi(u, f, **arguments)
+    require_same_sweeps(dev.jacobi(u, f, **arguments), expected, dev.name)
     return Work(u.size, "cell")
 
 

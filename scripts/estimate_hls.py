@@ -15,8 +15,10 @@ from pynq_mmul.support.table import Table
 Cost = NDArray[np.float64]
 LUT, FLIP_FLOP, DSP, BRAM = np.eye(4)
 
-FLOAT_ADD = (226 + 40) * LUT + 320 * FLIP_FLOP + 2 * DSP  # with the flush of subnormals
-FLOAT_MULTIPLY = (321 + 80) * LUT + 150 * FLIP_FLOP + 3 * DSP
+BARE_ADD = 226 * LUT + 320 * FLIP_FLOP + 2 * DSP
+FLOAT_ADD = BARE_ADD + 40 * LUT  # with the flush of subnormals
+BARE_MULTIPLY = 83 * LUT + 150 * FLIP_FLOP + 3 * DSP  # a reported loop of sixteen takes 1,324 LUTs
+FLOAT_MULTIPLY = BARE_MULTIPLY + 80 * LUT
 CONTROL_PORT = 680 * LUT + 450 * FLIP_FLOP
 ARGUMENT_FIFO = 30 * LUT + 40 * FLIP_FLOP  # the tool makes one for each field of a plan that a process uses
 
@@ -82,7 +84,20 @@ def jacobi_area(engines: Engines) -> Cost:
     ends = 20 * FLOAT_ADD + 9 * line + 60 * select(32) + counters(12, 32) + 2 * fifo(192)
     waiting = 2 * ceil((weighted * (engines.jacobi_width / 2 + 64) + 8 * stages + 64) / 1024) * BRAM
     arguments = (7 * stages + 40) * ARGUMENT_FIFO
-    return stages * stage + weighted * (2 * FLOAT_MULTIPLY + line) + ends + waiting + arguments
+    sweeps = stages * stage + weighted * (2 * FLOAT_MULTIPLY + line) + ends + waiting + arguments
+    return sweeps + conduction_area(engines.jacobi_conduction_width)
+
+
+def conduction_area(width: int) -> Cost:
+    """The V-cycle's loop takes two cycles a trip, so its operators each serve twice, behind multiplexers."""
+    flush = compare(8) + select(32)
+    count = shift(64) + 2 * add(64) + select(64) + 2 * compare(31)
+    line = ceil(width / 1024) * BRAM
+    inflow = 9 * BARE_ADD + 6 * BARE_MULTIPLY + 3 * flush + 18 * select(32) + count + 4 * line
+    shared = 10 * BARE_ADD + 13 * BARE_MULTIPLY + 23 * select(64)
+    smoothing = shared + 7 * flush + 30 * select(32) + 2 * count + 22 * line
+    delays = 30 * (32 * LUT + register(32))
+    return (inflow + smoothing + delays + counters(4, 32) + register(224)) * float(width > 0)
 
 
 def top_area() -> Cost:

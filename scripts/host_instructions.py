@@ -23,6 +23,7 @@ from pynq_mmul.measure.instructions import WARM_UP_CALLS, InstructionCounter
 from pynq_mmul.measure.projection import SECONDS_PER_INSTRUCTION
 from pynq_mmul.operations.problems import hot_edge, obstacle
 from pynq_mmul.operations.run import duration
+from pynq_mmul.poisson.conduction.examples import microstrip
 from pynq_mmul.support.table import Table
 
 Call = Callable[[], object]
@@ -173,6 +174,12 @@ def allreduce(dev: Any) -> Call:
     return lambda: comm.Allreduce(given, total)
 
 
+def conduction(dev: Any) -> Call:
+    strip = microstrip(GRID_SIDE)
+    plate = dev.poisson(strip.u.shape, **strip.geometry)
+    return lambda: plate.solve(strip.u)
+
+
 OPERATIONS = {
     "product": Operation("A 64×8×1 product on ordinary arrays", product),
     "repeated-product": Operation("The same, repeated on allocated arrays", repeated_product),
@@ -190,6 +197,7 @@ OPERATIONS = {
     "allreduce": Operation(
         "An offloaded MPI Allreduce of one number", allreduce, open_device=lambda: offloaded_world().device
     ),
+    "conduction": Operation("A repeated solve of a 1024² microstrip", conduction, warm_up=1),
 }
 
 

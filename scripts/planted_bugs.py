@@ -22,6 +22,8 @@ JACOBI, GRIDS, ANSWERS = (
     "tests/poisson/test_multigrid.py tests/poisson/test_estimate.py",
 )
 JACOBI_STREAMS, MULTIGRID = "tests/ip/test_jacobi_streams.py", "tests/ip/test_multigrid_streams.py"
+CONDUCTION, CONDUCTION_STREAMS = "rtl/jacobi/mmul_conduction_", "tests/ip/test_conduction_streams.py"
+CONDUCTORS, PLATES = "tests/poisson/test_conduction_devices.py -k hls", "tests/poisson/test_conduction.py"
 FPGA = "tests/devices/fpga"
 BUFFERS, FAULTS, PROGRAMS, SHAPES = (
     f"{FPGA}/test_{name}.py" for name in ("buffers", "faults", "programs", "products")
@@ -103,6 +105,25 @@ BUGS = [
         " && (!multigrid || weight_valid)", "", MULTIGRID),
     Bug("Jacobi's output overrun", "rtl/jacobi/mmul_jacobi.sv",
         "STAGES + 14;", "STAGES + 2;", JACOBI_STREAMS),
+    Bug("conduction's pairs meet in an adder", CONDUCTION + "feed.sv",
+        " && (phase || !odd || !smooths)", "", CONDUCTION_STREAMS),
+    Bug("conduction's output overrun", CONDUCTION + "pkg.sv", "= 112;", "= 60;", CONDUCTION_STREAMS),
+    Bug("a row's west face is the last row's", CONDUCTION + "relax.sv",
+        "row_end[READ+1] ? '0 : m_faces[31:16]", "m_faces[31:16]", CONDUCTION_STREAMS),
+    Bug("conduction's products round halves up", CONDUCTION + "multiply.sv",
+        " && {full3[M], full3[M-2:0]} != '0", "", CONDUCTION_STREAMS),
+    Bug("a negative term is one too small", CONDUCTION + "totals.sv",
+        " + 64'(negative[4])", "", CONDUCTION_STREAMS),
+    Bug("HLS counts the coarse levels", "hls/jacobi_conduction_smooth.cpp",
+        "plan.counted && goes_up", "goes_up", CONDUCTORS),
+    Bug("conduction's strips have no halo", DRIVER + "poisson/conductor.py",
+        "self._width, HALF_SWEEPS,", "self._width, 0,", CONDUCTORS),
+    Bug("a stale source stays on the board", DRIVER + "poisson/conductor.py",
+        " or uniform_f != self._uniform_f", "", CONDUCTORS),
+    Bug("walls hide no slow mode", "pynq_mmul/poisson/conduction/estimate.py",
+        "eigenvalue /= max(geometry.shape)", "pass", PLATES),
+    Bug("repeating sources round at random", "pynq_mmul/poisson/conduction/estimate.py",
+        "ROUNDING * _repeating_part(rounded)", "0", PLATES),
     Bug("HLS starts a fixed cell", "hls/jacobi_feed.cpp",
         "is_mark(cells.g.at[lane]) ? 0 : start", "start", GRIDS),
     Bug("a strip's halo is too narrow", DRIVER + "poisson/multigrid_jobs.py",

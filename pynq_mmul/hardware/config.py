@@ -28,6 +28,7 @@ class Engines:
     matmul_sum_words: int = 0  # for each pump, words of `matmul_columns` sums that wait for the output
     jacobi_stages: int = 0  # sweeps in one pass
     jacobi_width: int = 0  # columns in a line buffer
+    jacobi_conduction_width: int = 0  # likewise for conduction, which 0 leaves out
 
     @property
     def macs_per_cycle(self) -> int:

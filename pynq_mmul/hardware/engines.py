@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from .config import Engines
+from .jobs.conduction import CONDUCTION
 from .jobs.jacobi import JACOBI, MULTIGRID
 from .jobs.matmul import LAYER, MATMUL
 from .layout import JobFormat
@@ -30,7 +31,7 @@ class Engine:
 
 ENGINES = (
     Engine("matmul", (MATMUL, LAYER), INPUT_STREAMS, wide=True),
-    Engine("jacobi", (JACOBI, MULTIGRID), inputs=INPUT_STREAMS),
+    Engine("jacobi", (JACOBI, MULTIGRID, CONDUCTION), inputs=INPUT_STREAMS),
 )
 
 

@@ -19,4 +19,5 @@ HOST_INSTRUCTIONS = {
     "obstacles": 54_000_000,
     "sweeps": 28_500_000,
     "allreduce": 290_000,
+    "conduction": 12_000_000,
 }

@@ -1,13 +1,15 @@
 `default_nettype none
 
-// The Jacobi engine. A job is one pass over a grid: some plain sweeps, or one step of multigrid.
+// The Jacobi engine. A job is one pass over a grid: some plain sweeps, a step of multigrid, or one of conduction.
 //
-//   feed -> chain -> collect -> finish -> FIFO -> output
+//   feed -> chain -> collect -> finish -+-> FIFO -> output
+//   conduction -------------------------+
 //
 // Nothing after the feed can stall. It pauses while the FIFO still has space for every word in flight.
 module mmul_jacobi #(
     parameter int STAGES = mmul_pkg::JACOBI_STAGES,
-    parameter int WIDTH  = mmul_pkg::JACOBI_WIDTH
+    parameter int WIDTH  = mmul_pkg::JACOBI_WIDTH,
+    parameter int CONDUCTION_WIDTH = mmul_pkg::JACOBI_CONDUCTION_WIDTH
 ) (
     input wire clk,
     input wire rst,
@@ -51,10 +53,17 @@ module mmul_jacobi #(
   localparam int PLAIN_BEATS = STAGES * STAGE_BEATS + WEIGHTED * mmul_jacobi_pkg::WEIGH;
   localparam int MULTIGRID_BEATS = PLAIN_BEATS - (STAGES - WEIGHTED) * STAGE_BEATS + mmul_jacobi_pkg::RESIDUAL_BEATS;
   localparam int IN_FLIGHT = STAGES + 14;
-  localparam int FIFO_DEPTH = 2 ** $clog2(2 * IN_FLIGHT + 16);  // so that it does not run dry after a pause
+  localparam bit CONDUCTS = CONDUCTION_WIDTH != 0;
+  localparam int CONDUCTION_IN_FLIGHT = CONDUCTS ? mmul_conduction_pkg::IN_FLIGHT : 0;
+  localparam int MOST_IN_FLIGHT = IN_FLIGHT > CONDUCTION_IN_FLIGHT ? IN_FLIGHT : CONDUCTION_IN_FLIGHT;
+  localparam int FIFO_DEPTH = 2 ** $clog2(2 * MOST_IN_FLIGHT + 16);  // so that it does not run dry after a pause
 
   if (STAGES < 1 || STAGES > 255 || WIDTH < 8 || WIDTH > 32768 || WIDTH % 8 != 0) begin : bad_parameters
     $error("mmul_jacobi needs 1 to 255 stages, and a width from 8 to 32768 that is a multiple of 8");
+  end
+
+  if (CONDUCTION_WIDTH > WIDTH) begin : bad_conduction_width
+    $error("mmul_jacobi's line buffers for conduction are at most as wide as its others");
   end
 
   if (ADD != mmul_pkg::FLOAT_ADD_CYCLES ||
@@ -68,11 +77,13 @@ module mmul_jacobi #(
   /* verilator lint_on UNUSEDSIGNAL */
   logic [32*mmul_pkg::ARG_WORDS-1:0] words;
   logic [3:1] planning;
-  logic multigrid, red_black, from_coarser, in_range, halos_fit, kind_fits;
+  logic conducts, multigrid, red_black, from_coarser, in_range, halos_fit, kind_fits, sweeps_fit;
+  logic [2:0] in_size, side_size, weight_size;  // log2 of the bytes for each beat of the grid, or 0 for no packet
+  logic [8:0] conduction_sizes;
+  logic exchanges;
   logic [BEAT_BITS-1:0] last_beat, last_kept;
   logic [BEAT_BITS:0] row_beats, last_column;
   logic [39:0] product;
-  logic [27:0] packet_beats;
   logic [16:0] halo_rows, halo_columns;
   logic [15:0] first_row, lead_beats;
   logic [23:0] last_row;
@@ -80,11 +91,14 @@ module mmul_jacobi #(
   logic [STAGES-1:0] working;
 
   assign job = words;
+  wire [31:0] beats = 32'(product[27:0]);
+  wire [31:0] side_beats = beats + (from_coarser && job.rows[0] ? 32'(row_beats) : '0);
   wire [2:0] step_mask = multigrid ? 3'(mmul_pkg::MULTIGRID_COLUMN_STEP - 1) : 3'(mmul_pkg::JACOBI_LANES - 1);
 
   always_ff @(posedge clk) begin
     {planned, planning} <= {planning, start};
     if (start) begin
+      conducts <= opcode == 8'(mmul_pkg::OP_CONDUCTION);
       multigrid <= opcode == 8'(mmul_pkg::OP_MULTIGRID);
       words <= args[32*mmul_pkg::ARG_WORDS-1:0];
       if (opcode != 8'(mmul_pkg::OP_MULTIGRID)) words[128+:32] <= '0;
@@ -115,22 +129,34 @@ module mmul_jacobi #(
       last_beat <= BEAT_BITS'(row_beats - 1'b1);
       last_kept <= BEAT_BITS'(row_beats) + ~job.halo_right[BEAT_BITS:1];
       product <= 40'(job.rows) * 40'(row_beats);
+      {in_size, weight_size} <= multigrid ? {3'd3, 3'd3} : {3'd4, 3'd0};
+      side_size <= job.start == 2'(mmul_pkg::START_ZERO) ? 3'd0 : from_coarser ? 3'd1 : 3'd3;
+      if (conducts) {in_size, side_size, weight_size} <= conduction_sizes;
     end
     if (planning[3]) begin
-      fits <= in_range && kind_fits && halos_fit && product[39:28] == '0;
-      packet_beats <= product[27:0];
-      side_bytes <= (product[31:0] + (from_coarser && job.rows[0] ? 32'(row_beats) : '0)) <<
-          (from_coarser ? 1 : 3);
-      if (job.start == 2'(mmul_pkg::START_ZERO)) side_bytes <= '0;
+      sweeps_fit <= in_range && kind_fits && halos_fit && product[39:28] == '0;
+      in_bytes <= in_size[2] ? (in_size[0] ? beats << 5 : beats << 4) : beats << 3;
+      weight_bytes <= weight_size[2] ? (weight_size[0] ? beats << 5 : beats << 4) : beats << 3;
+      side_bytes <= side_size[2] ? side_beats << 5 : !side_size[1] ? side_beats << 1 :
+          side_size[0] ? side_beats << 3 : side_beats << 2;
+      if (in_size == '0) in_bytes <= exchanges ? 32'(mmul_pkg::BEAT_BYTES) : '0;
+      if (side_size == '0) side_bytes <= '0;
+      if (weight_size == '0) weight_bytes <= '0;
     end
     if (rst) {planned, planning} <= '0;
   end
 
-  assign in_bytes = 32'(packet_beats) << (multigrid ? 3 : 4);
-  assign weight_bytes = multigrid ? in_bytes : '0;
+  logic conduction_fits, conducting, conducted_valid, conducted_last;
+  logic [127:0] conducted;
+  logic [2:0] feed_ready, conduction_ready;
 
-  logic launch, running, feeding, collecting, room, word_valid, word_last;
-  logic [127:0] word;
+  assign fits = conducts ? conduction_fits : sweeps_fit;
+  assign {weight_ready, side_ready, in_ready} = feed_ready | conduction_ready;
+
+  logic launch, running, feeding, collecting, room, swept_valid, swept_last;
+  logic [127:0] swept;
+  wire word_valid = swept_valid || conducted_valid;
+  wire [128:0] word = conducting ? {conducted_last, conducted} : {swept_last, swept};
   logic [$clog2(FIFO_DEPTH):0] queued;
   logic [5:0] settling;  // while the last beat passes through `finish`
 
@@ -139,9 +165,9 @@ module mmul_jacobi #(
     done   <= 1'b0;
     if (running) begin
       queued <= queued + $bits(queued)'(word_valid) - $bits(queued)'(out_valid && out_ready);
-      room   <= 32'(queued) < FIFO_DEPTH - IN_FLIGHT;
+      room   <= 32'(queued) < FIFO_DEPTH - (conducts ? MOST_IN_FLIGHT : IN_FLIGHT);
       if (!collecting && settling != '0) settling <= settling - 1'b1;
-      if (settling == '0 && queued == '0 && !feeding) {running, room, done} <= 3'b001;
+      if (settling == '0 && queued == '0 && !feeding && !conducting) {running, room, done} <= 3'b001;
     end
     if (launch) begin
       running  <= 1'b1;
@@ -160,8 +186,11 @@ module mmul_jacobi #(
   mmul_jacobi_enable copies[2:0] (.clk(clk), .early(multigrid), .enable(modes));
 
   mmul_jacobi_feed #(.ROW_BEATS(ROW_BEATS)) feed (
-      .start     (launch),
+      .start     (launch && !conducts),
       .multigrid (modes[0]),
+      .in_ready  (feed_ready[0]),
+      .side_ready(feed_ready[1]),
+      .weight_ready(feed_ready[2]),
       .flush     (collecting),
       .busy      (feeding),
       .m_early   (fed_early),
@@ -174,11 +203,42 @@ module mmul_jacobi #(
       .*
   );
 
+  logic smooths;
+  logic [11*64-1:0] smoothing_operands, inflow_operands;
+  /* verilator lint_off UNUSEDSIGNAL */
+  logic [11*32-1:0] sums;
+  /* verilator lint_on UNUSEDSIGNAL */
+
+  if (CONDUCTS) begin : with_conduction
+    mmul_conduction #(.WIDTH(CONDUCTION_WIDTH)) conduction (
+        .planning    (conducts ? {planned, planning} : 4'd0),
+        .job         (words),
+        .fits        (conduction_fits),
+        .is_too_large(product[39:27] != '0),
+        .in_size     (conduction_sizes[8:6]),
+        .side_size   (conduction_sizes[5:3]),
+        .weight_size (conduction_sizes[2:0]),
+        .running     (conducting),
+        .in_ready    (conduction_ready[0]),
+        .side_ready  (conduction_ready[1]),
+        .weight_ready(conduction_ready[2]),
+        .m_valid     (conducted_valid),
+        .m_last      (conducted_last),
+        .m_data      (conducted),
+        .*
+    );
+  end else begin : without_conduction
+    assign {conduction_fits, conduction_sizes, exchanges, conducting, conduction_ready} = '0;
+    assign {conducted_valid, conducted_last, conducted, smooths, smoothing_operands, inflow_operands} = '0;
+  end
+
   mmul_jacobi_chain #(
       .STAGES   (STAGES),
       .WEIGHTED (WEIGHTED),
-      .ROW_BEATS(ROW_BEATS)
+      .ROW_BEATS(ROW_BEATS),
+      .LENDS    (CONDUCTS)
   ) chain (
+      .lent      (conducting),
       .multigrid (modes[1]),
       .s_early   (fed_early),
       .s_restart (fed_restart),
@@ -197,7 +257,7 @@ module mmul_jacobi #(
   );
 
   mmul_jacobi_collect #(.ROW_BEATS(ROW_BEATS)) collect (
-      .start     (launch),
+      .start     (launch && !conducts),
       .first_kept(job.halo_left[BEAT_BITS:1]),
       .odd_rows  (job.restricts),
       .busy      (collecting),
@@ -211,6 +271,7 @@ module mmul_jacobi #(
       .WAIT_BEATS((WEIGHTED + 1) * ROW_BEATS + MULTIGRID_BEATS + IN_FLIGHT)
   ) finish (
       .start    (launch),
+      .running  (running && !conducts),
       .multigrid(modes[2]),
       .restricts(job.restricts),
       .adds     (job.adds),
@@ -221,9 +282,9 @@ module mmul_jacobi #(
       .s_g      (swept_g),
       .s_old    (swept_old),
       .s_fixed  (swept_fixed),
-      .m_valid  (word_valid),
-      .m_last   (word_last),
-      .m_data   (word),
+      .m_valid  (swept_valid),
+      .m_last   (swept_last),
+      .m_data   (swept),
       .*
   );
 
@@ -235,7 +296,7 @@ module mmul_jacobi #(
   ) fifo (
       .clk,
       .rst,
-      .s_data ({word_last, word}),
+      .s_data (word),
       .s_valid(word_valid && running),
       .s_ready(),
       .m_data ({out_last, out_data}),

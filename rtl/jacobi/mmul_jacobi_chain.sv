@@ -7,7 +7,8 @@
 module mmul_jacobi_chain #(
     parameter int STAGES    = 10,
     parameter int WEIGHTED  = 8,
-    parameter int ROW_BEATS = 512
+    parameter int ROW_BEATS = 512,
+    parameter bit LENDS     = 1
 ) (
     input wire clk,
     input wire rst,
@@ -17,6 +18,13 @@ module mmul_jacobi_chain #(
     input wire                         multigrid,
     input wire                         red_black,
     input wire                         from_coarser,
+
+    // Conduction borrows eleven of the residual's twelve adders.
+    input  wire              lent,
+    input  wire              smooths,
+    input  wire  [11*64-1:0] smoothing_operands,
+    input  wire  [11*64-1:0] inflow_operands,
+    output logic [11*32-1:0] sums,
 
     input wire                              s_early,
     input wire                              s_restart,
@@ -43,7 +51,7 @@ module mmul_jacobi_chain #(
   logic [MARKS-1:0] residual_marks;
   logic [31:0] start;
 
-  mmul_jacobi_residual #(.ROW_BEATS(ROW_BEATS)) residual (
+  mmul_jacobi_residual #(.ROW_BEATS(ROW_BEATS), .LENDS(LENDS)) residual (
       .s_early(s_early && multigrid),
       .m_g    (residuals),
       .m_marks(residual_marks),

@@ -3,10 +3,18 @@
 // Turns g into the residual, ((E - C) - (C - W)) + ((S - C) - (C - N)) + g. It is a delay of one row and
 // RESIDUAL_BEATS. Each difference serves two cells. Times count from when the centre is known.
 module mmul_jacobi_residual #(
-    parameter int ROW_BEATS = 512
+    parameter int ROW_BEATS = 512,
+    parameter bit LENDS     = 1
 ) (
     input wire clk,
     input wire [$clog2(ROW_BEATS)-1:0] last_beat,
+
+    // Conduction borrows eleven of the residual's twelve adders.
+    input  wire              lent,
+    input  wire              smooths,
+    input  wire  [11*64-1:0] smoothing_operands,
+    input  wire  [11*64-1:0] inflow_operands,
+    output logic [11*32-1:0] sums,
 
     input wire                              s_early,
     input wire                              s_restart,
@@ -45,12 +53,27 @@ module mmul_jacobi_residual #(
       .*
   );
 
-  mmul_jacobi_add #(.SUBTRACT(1)) step_across (.a(centre), .b({centre[31:0], west}), .sum(from_west), .*);
-  mmul_jacobi_add #(.SUBTRACT(1)) step_down (.a(south), .b(centre), .sum(to_south), .*);
-  mmul_jacobi_add #(.SUBTRACT(1)) bend_across (.a(own_to_east), .b(own_from_west), .sum(across), .*);
-  mmul_jacobi_add #(.SUBTRACT(1)) bend_down (.a(own_to_south), .b(from_north), .sum(down), .*);
-  mmul_jacobi_add add_bends (.a(across), .b(down), .sum(laplacian), .*);
-  mmul_jacobi_add add_g (.a(laplacian), .b(g), .sum(total), .*);
+  // Six pairs of adders, of which the first four subtract.
+  wire [6*64-1:0] a = {laplacian, across, own_to_south, own_to_east, south, centre};
+  wire [6*64-1:0] b = {g, down, from_north, own_from_west, centre, centre[31:0], west};
+  wire [6*64-1:0] all_sums;
+  wire [12*64-1:0] for_smoothing = {64'd0, smoothing_operands}, for_inflow = {64'd0, inflow_operands};
+  assign {total, laplacian, down, across, to_south, from_west} = all_sums;
+  assign sums = all_sums[11*32-1:0];
+
+  for (genvar i = 0; i < 6; i++) begin : adders
+    mmul_jacobi_shared_add #(
+        .SUBTRACT(i < 4),
+        .LENT    (!LENDS ? 0 : i < 5 ? 2 : 1)
+    ) add (
+        .a                 (a[64*i+:64]),
+        .b                 (b[64*i+:64]),
+        .sum               (all_sums[64*i+:64]),
+        .smoothing_operands(for_smoothing[128*i+:128]),
+        .inflow_operands   (for_inflow[128*i+:128]),
+        .*
+    );
+  end
 
   mmul_jacobi_lag #(
       .BEATS(3 * ADD + 1 - mmul_jacobi_pkg::G_LAG)

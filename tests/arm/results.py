@@ -30,6 +30,11 @@ def grids(dev, rng):
     yield "obstacles", dev.jacobi(u, f, fixed=rng.integers(30, size=u.shape) == 0).u
 
 
+def conduction(dev, rng):
+    u, f, k = fractions(rng, 3, 13, 18)
+    yield "conduction", dev.jacobi(u, f, k=2 + k, loss=0.01).u
+
+
 def systems(dev, rng):
     a, b = fractions(rng, 20, 20), fractions(rng, 20)
     yield "dominant system", dev.solve(a + 20 * np.eye(20), b).x
@@ -51,7 +56,8 @@ def results(device, model):
         with pm.cluster(2, "small", device="hls") as ring:
             return dict([*products(ring, rng), *grids(ring, rng), *collectives(ring, rng)])
     with pm.open(device, "small" if device in ("hls", "rtl") else None) as dev:
-        return dict([*products(dev, rng), *grids(dev, rng), *systems(dev, rng), *network(dev, rng, model)])
+        solutions = [*grids(dev, rng), *conduction(dev, rng), *systems(dev, rng)]
+        return dict([*products(dev, rng), *solutions, *network(dev, rng, model)])
 
 
 if __name__ == "__main__":

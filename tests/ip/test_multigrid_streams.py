@@ -75,11 +75,11 @@ class Streams:
         for source in self.sources[1:]:
             source.set_pause_generator(pauses(idle_share))
 
-    async def start(self, words, packets):
+    async def start(self, words, packets, job=MULTIGRID):
         for source, packet in zip(self.sources, packets, strict=True):
             if packet:
                 await source.send(packet)
-        await self.bench.start_job(MULTIGRID.opcode, words)
+        await self.bench.start_job(job.opcode, words)
 
     async def check(self, *job, **options):
         words, packets, expected, results = multigrid_job(*job, **options)

@@ -57,6 +57,18 @@ def test_the_examples_take_few_steps_and_fewer_from_a_good_guess(host, name, mos
     assert (plate.solve(example.u, example.f).u == cold.u).all()  # whatever was solved in between
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_errors_that_repeat_with_the_sources_are_counted(host, seed):
+    """From a guess that repeats too, every tile of the grid rounds its residual in the same way."""
+    tile = np.random.default_rng(seed).standard_normal((3, 3))
+    u, equations = np.tile(tile + 15, (50, 50)), Equations((150, 150), k=1.37)
+    f = np.round((equations.matrix @ u.ravel()).reshape(u.shape)[3:6, 3:6] * 2**20) / 2**20
+    f[0, 0] -= f.sum()
+    f = np.tile(f, (50, 50)).astype(np.float32)
+    exact = equations.solve(u, f)
+    assert_right(host.jacobi(exact, f, k=1.37), exact, 1e-6 * exact.max())
+
+
 def test_two_layers_between_plates_have_the_textbook_s_gradients(host):
     k, u = np.zeros((11, 5)), np.zeros((11, 5))
     k[:6, 1:-1], k[6:, 1:-1], u[0] = 1, 4, 1

@@ -14,6 +14,8 @@ OPENERS = {
     "c": lambda: pm.open("c"),
     "opencl": lambda: pm.open("opencl"),
     "gpu kernels": lambda: open_opencl("portable", shares_memory=False),
+    "hls": lambda: pm.open("hls", "small"),
+    "rtl": lambda: pm.open("rtl", "small"),
 }
 
 
@@ -68,3 +70,28 @@ def test_levels_that_several_cores_share(monkeypatch):
 def test_a_grid_too_large_for_an_opencl_device_is_refused():
     with open_opencl(lasting_bytes=1 << 20) as dev, pytest.raises(pm.DeviceError, match="200x200 grid needs"):
         dev.poisson((200, 200))
+
+
+@pytest.mark.slow
+def test_a_configuration_without_conduction_says_so():
+    with pm.open("hls", "kr260") as dev, pytest.raises(pm.DeviceError, match="use the kv260 configuration"):
+        dev.jacobi(np.ones((4, 4)), k=2)
+
+
+@pytest.mark.parametrize("form", ["hls", "rtl"])
+def test_new_sources_reach_the_board(form, rng):
+    u, f = rng.random((2, 9, 12))
+    with pm.open(form, "small") as dev, pm.open("c") as host:
+        plate, reference = dev.poisson(u.shape), host.poisson(u.shape)
+        for source in None, 2, f, 2, 3:
+            assert (plate.solve(u, source).u == reference.solve(u, source).u).all()
+
+
+@pytest.mark.slow
+def test_a_microstrip_takes_few_cycles_for_each_cell():
+    """The aim for 1024x1024 cells is 64 million, or 61 a cell. A small grid takes longer for each."""
+    strip = microstrip(256)
+    with pm.open("rtl") as dev, pm.open("c") as host:
+        solution = dev.jacobi(strip.u, **strip.geometry)
+        assert dev.last_run.cycles <= 61 * strip.u.size
+        assert (solution.u == host.jacobi(strip.u, **strip.geometry).u).all()

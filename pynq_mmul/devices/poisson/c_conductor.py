@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...hardware.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
+from ...hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
 from .conductor import TOTALS, Conductor, Scaled, Smoother, Stencil, Totals
 from .numpy_conductor import bordered, flushed
 

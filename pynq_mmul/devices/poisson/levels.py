@@ -15,7 +15,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...errors import DeviceError
 from ...hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
 from .conductor import Conductor, Smoother, Stencil
 
@@ -166,9 +165,9 @@ class PoissonEngine(ABC):
     def open(self, hierarchy: Hierarchy, u: Fill, g: Fill) -> OpenHierarchy:
         """Makes room for a hierarchy, and fills level 0 with finite values, but for fixed cells' marks."""
 
+    @abstractmethod
     def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
         """Puts a geometry on the device. The arrays are C-contiguous, and never change afterwards."""
-        raise DeviceError("this device cannot solve conduction problems; the opencl, c and numpy devices can")
 
 
 def copying(values: np.ndarray) -> Fill:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...hardware.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
+from ...hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
 from .conductor import HELD, Conductor, Scaled, Smoother, Stencil, Totals
 
 RED, BLACK = 0, 1

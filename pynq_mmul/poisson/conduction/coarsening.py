@@ -11,7 +11,7 @@ import numpy as np
 from ...devices.poisson.conductor import HELD, Smoother, Stencil
 from .geometry import MIN_CONDUCTANCE
 
-_TINY = np.float32(2.0**-60)
+_TINY = np.float32(2.0**-60)  # in place of a diagonal of zero
 
 
 def make_smoothers(stencil: Stencil) -> list[Smoother]:
@@ -27,10 +27,14 @@ def make_smoothers(stencil: Stencil) -> list[Smoother]:
     while True:
         east, south = _round_to_bfloat16(east), _round_to_bfloat16(south)
         faces = _sum_of_faces(east, south)
-        smoothers.append(Smoother(east, south, _reciprocal(faces + links + loss)))
+        diagonal = faces + links
+        faces *= links
+        diagonal += _TINY
+        links = _block_sums(np.divide(faces, diagonal, out=faces))
+        diagonal += loss
+        smoothers.append(Smoother(east, south, np.divide(diagonal > _TINY, diagonal, out=diagonal)))
         if east.size == 1:
             return smoothers
-        links = _block_sums(links * faces / (links + faces + _TINY))
         loss = _block_sums(loss)
         east, south = _coarse_faces(east), np.ascontiguousarray(_coarse_faces(south.T).T)
 
@@ -50,10 +54,6 @@ def _round_to_bfloat16(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _reciprocal(diagonal: np.ndarray) -> np.ndarray:
-    return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > _TINY)
-
-
 def _coarse_faces(east: np.ndarray) -> np.ndarray:
     rows, columns = east.shape
     coarse = np.zeros_like(east, shape=((rows + 1) // 2, (columns + 1) // 2))
@@ -68,6 +68,7 @@ def _block_sums(values: np.ndarray) -> np.ndarray:
 
 def _pair_sums(values: np.ndarray) -> np.ndarray:
     """Of each even row and the row after it, if there is one."""
-    sums = values[::2].copy(order="K")
-    sums[: len(values) // 2] += values[1::2]
+    pairs, sums = len(values) // 2, np.empty_like(values[::2])
+    np.add(values[: 2 * pairs : 2], values[1::2], out=sums[:pairs])
+    sums[pairs:] = values[2 * pairs :]
     return sums

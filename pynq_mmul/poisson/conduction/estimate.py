@@ -7,17 +7,19 @@ e is larger than its part of z over the least eigenvalue of M A. To that come th
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from ...devices.poisson.conductor import Conductor, Scaled
-from ...hardware.conduction import MIN_VALUE_LOG2
+from ...hardware.jobs.conduction import MAX_TERM_LOG2, MIN_VALUE_LOG2
 from .geometry import MIN_CONDUCTANCE, Geometry
 
 ROUNDING = 2.0**-24
 ROUNDINGS = 5  # of the largest |u|: the held values, the result, the conductances, and a source of one sign
 UNIFORM_EIGENVALUE = 0.4  # in one material. The least is about 0.9, and the rest allows for modes that add up
 SOURCE_BLOCKS = 4  # along each side
+SAMPLED_CELLS = 1024
 MAX_RITZ_STEPS = 200  # the latest ones, which keeps the eigenvalue problem small
 
 
@@ -26,7 +28,7 @@ class Sensitivity:
     """What the estimate needs to know of a geometry, in the device's units."""
 
     eigenvalue: float  # no mode is expected to be slower
-    heating: float  # the largest u that a source of 1 in every cell gives, by one V-cycle
+    heating: float  # the largest u that a source of 1 in every cell gives
     scatter: float  # likewise for sources of 1 and -1 at random
     dropped_loss: float  # the largest that is too small for the device
     has_walls: bool
@@ -60,10 +62,7 @@ class Noise:
 
 
 def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity:
-    """Runs one V-cycle on the device."""
-    conductor.load(Scaled(np.zeros((), np.float32), 1.0), Scaled(np.ones((), np.float32), 1.0))
-    conductor.restart(0.0)
-    heating = conductor.precondition(1.0, 1.0).largest_value
+    heating = _measure_heating(geometry, conductor)
     cells, loss = max(geometry.free.size - len(geometry.held), 1), geometry.loss
     scatter = max(heating / math.sqrt(cells), min(heating, math.sqrt(heating / geometry.least_conductance)))
 
@@ -82,6 +81,19 @@ def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity
     return Sensitivity(UNIFORM_EIGENVALUE * eigenvalue, heating, scatter, dropped_loss, geometry.has_walls)
 
 
+def _measure_heating(geometry: Geometry, conductor: Conductor) -> float:
+    """By one V-cycle. That makes up to three times too much of a pin's resistance, which a step corrects."""
+    conductor.load(Scaled(np.zeros((), np.float32), 1.0), Scaled(np.ones((), np.float32), 1.0))
+    conductor.restart(0.0)
+    cells = geometry.free.size
+    scale = 2.0 ** (MAX_TERM_LOG2 - math.frexp(256 * cells * cells / geometry.least_conductance)[1])
+    rz, largest_term, heating = conductor.precondition(1.0, scale)
+    is_resolved = rz > cells << 8 and cells * largest_term * scale < 2.0 ** (MAX_TERM_LOG2 - 4)
+    if geometry.floating and is_resolved:
+        heating *= rz / max(-conductor.search(0.0, 0.0, scale).dot, rz)
+    return heating
+
+
 def round_sources(f: Scaled, free: np.ndarray) -> tuple[Scaled, Noise]:
     """A float32 copy of a grid of sources with both signs, and its noise."""
     exact = np.multiply(f.values, f.scale, dtype=np.float64)
@@ -92,7 +104,27 @@ def round_sources(f: Scaled, free: np.ndarray) -> tuple[Scaled, Noise]:
     down, across = (range(0, side, -(-side // SOURCE_BLOCKS)) for side in free.shape)
     sums = np.add.reduceat(np.add.reduceat(exact, across, axis=1), down, axis=0)
     steady = float(np.abs(sums).sum()) / np.count_nonzero(free)
+    steady += ROUNDING * _repeating_part(rounded)
     return Scaled(rounded, 1.0), Noise(steady, ROUNDING * math.sqrt(mean_square))
+
+
+def _repeating_part(f: np.ndarray) -> float:
+    """Where sources repeat, so can the rounding errors of their residuals, which then add up like one error.
+
+    This is the root mean product of two cells' sources, where unlike cells count as zero. It is taken from a
+    sample. Two cells are alike if they and their next neighbours agree in their leading bits.
+    """
+    cells, bits = _sample(f.size - f.shape[1]), f.view(np.uint32).ravel()
+    own, east, south = (bits[cells + step].astype(np.int64) >> 14 for step in (0, 1, f.shape[1]))
+    _, first, counts = np.unique(own << 36 | east << 18 | south, return_index=True, return_counts=True)
+    squares = np.square(f.ravel()[cells[first]], dtype=np.float64)
+    return math.sqrt(float((squares * counts * (counts - 1)).sum())) / len(cells)
+
+
+@lru_cache(maxsize=8)
+def _sample(count: int) -> np.ndarray:
+    """Multiples of the golden ratio keep in step with no period."""
+    return np.unique((np.arange(SAMPLED_CELLS) * (math.sqrt(5) - 1) / 2 % 1 * count).astype(np.intp))
 
 
 def least_ritz_value(alphas: Sequence[float], betas: Sequence[float]) -> float:

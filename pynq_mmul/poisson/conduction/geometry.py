@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...devices.poisson.conductor import HELD, Stencil
-from ...hardware.conduction import MIN_CONDUCTANCE_LOG2
+from ...hardware.jobs.conduction import MIN_CONDUCTANCE_LOG2
 from ...support.arguments import OperandError, as_numbers, check_real, check_whole, require_memory
 from ..problem import check_fixed, check_shape
 from .regions import Regions, connected_regions

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...devices.poisson.conductor import Conductor, Scaled, Totals
-from ...hardware.conduction import HALF_SWEEPS, MAX_TERM_LOG2
+from ...hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2
 from ...support.progress import Progress
 from .estimate import Noise, Sensitivity, least_ritz_value
 from .geometry import Geometry

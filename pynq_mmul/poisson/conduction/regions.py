@@ -1,6 +1,7 @@
 """The connected regions of a mask, found from its runs, which are far fewer than its cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ class Regions:
     labels: np.ndarray  # of the runs; 0 outside the regions
     count: int
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts, append=self.shape[0] * self.shape[1])
 

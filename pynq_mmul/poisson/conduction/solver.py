@@ -13,7 +13,7 @@ from ...devices.poisson.conductor import Scaled
 from ...devices.poisson.levels import PoissonEngine
 from ...support.convergence import Stop
 from ...support.progress import Progress
-from ..request import DEFAULT_TOLERANCE, Request
+from ..request import Request
 from ..solution import GridSolution
 from .coarsening import make_smoothers
 from .estimate import ROUNDING, Noise, measure_sensitivity, round_sources
@@ -64,9 +64,7 @@ class ConductionSolver:
         self._doubt = 2 if geometry.floating else 1
 
     def solve(self, u: ArrayLike, f: ArrayLike | None, request: Request) -> GridSolution:
-        def goal(size: float) -> float:
-            return DEFAULT_TOLERANCE[request.dtype] * size if request.tol is None else request.tol
-
+        goal = request.goal
         given, sources = check_fields(self.geometry, u, f)
         limit = math.inf if request.iterations is None else request.iterations
         with Progress("jacobi", unit="sweeps") as progress, np.errstate(all="ignore"):

@@ -23,7 +23,7 @@ def failed(table):
 def test_a_simulated_board_passes_and_says_what_it_is(form, capsys):
     assert main(["selftest", "--device", form, "--config", "small"]) == 0
     report = capsys.readouterr().out
-    assert report.count("passed") == 11
+    assert report.count("passed") == 12
     for words in ["matmul", "Jacobi", "network", "Load time", "no time or rate here is a Kria's"]:
         assert words in report
     assert "Measured" not in report

@@ -74,6 +74,13 @@ def test_multigrid(dev, rng, shape):
     check_multigrid(dev, rng, shape)
 
 
+@pytest.mark.parametrize("shape", [(7, 5), (4, CONFIG.engines.jacobi_conduction_width + 8)])
+def test_conduction(dev, host, rng, shape):
+    u, f, k = rng.random((3, *shape))
+    ours, expected = (device.jacobi(u, f, k=k, tol=0, iterations=8).u for device in (dev, host))
+    assert (ours == expected).all()
+
+
 def test_a_fifo_that_is_too_shallow_is_found(board, rng):
     set_model(board.device, deepest_fifo=64)
     with pytest.raises(pm.DeviceError, match=r"(?s)deadlock.*waits to write waiting"):

@@ -1,14 +1,18 @@
 """Puts grids on the Jacobi engine: whole if contiguous memory and a job can hold them, or else in bands."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ....errors import DeviceError
 from ....hardware.config import Engines
 from ....hardware.jobs.jacobi import JACOBI, MULTIGRID_COLUMN_STEP, padded_columns
+from ...poisson.conductor import Conductor, Smoother, Stencil
 from ...poisson.levels import Fill, Hierarchy, Method, OpenHierarchy, PoissonEngine
 from ...poisson.out_of_core import OutOfCoreHierarchy, band_columns
 from ..buffers import MIN_STAGING_BYTES, Buffers, OutOfContiguousMemory
 from ..program import MAX_STEPS
+from .conductor import FpgaConductor
 from .levels import FpgaHierarchy, FpgaMultigrid, FpgaSweeps
 from .memory import padded_shape
 from .sweep_jobs import STEPS_PER_STRIP
@@ -37,6 +41,14 @@ class JacobiEngine(PoissonEngine):
         """As `open`, but a hierarchy that contiguous memory cannot hold is an error."""
         kind = FpgaSweeps if hierarchy.method is Method.SWEEPS else FpgaMultigrid
         return kind(self._engines, self._workspace, hierarchy, u, g)
+
+    def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
+        if not (width := self._engines.jacobi_conduction_width):
+            raise DeviceError(
+                "this configuration's Jacobi engine cannot solve conduction problems, with k, loss or two "
+                "spacings; use the kv260 configuration, or the opencl device"
+            )
+        return FpgaConductor(width, self._workspace.runner, self._buffers, stencil, smoothers)
 
     def _fits_programs(self, hierarchy: Hierarchy) -> bool:
         rows, pitch = padded_shape(hierarchy.shape)

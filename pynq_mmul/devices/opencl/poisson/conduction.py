@@ -9,10 +9,10 @@ import numpy as np
 import pyopencl as cl
 
 from ....errors import DeviceError
-from ....hardware.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
+from ....hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LOG2
 from ...poisson.conductor import TOTALS, Conductor, Scaled, Smoother, Stencil, Totals
 from ..discovery import describe
-from ..runtime import FLAGS, Runtime, kernel_of, round_up
+from ..runtime import FLAGS, PAGE_BYTES, Runtime, kernel_of, round_up
 
 RING_ROWS = 8  # a power of two, above the rows that a band's half-sweeps span
 CPU_SHARED_CELLS = 100_000  # a smaller level is quicker on one core, in one launch with the steps round it
@@ -104,7 +104,7 @@ class OpenCLConductor(Conductor):
         runtime = self._runtime
         with runtime.guarded():
             self._buffers = (
-                runtime.new_buffer(size),
+                self._zeros(size),
                 self._constant(np.array(table, np.int64)),
                 self._constant(np.array(self._program, np.int32)),
                 cl.Buffer(
@@ -112,7 +112,6 @@ class OpenCLConductor(Conductor):
                 ),
             )
             runtime.set_aside(size, self)
-            cl.enqueue_fill_buffer(runtime.queue, self._buffers[0], np.zeros(4, np.uint32), 0, size)
             for grid, values in (
                 (Grid.EAST, stencil.east),
                 (Grid.SOUTH, stencil.south),
@@ -205,6 +204,16 @@ class OpenCLConductor(Conductor):
     ) -> None:
         kernels, arguments = self._kernels, (*self._buffers[:2], plain, level, grid, *shape, is_read)
         self._runtime.launch(kernels.exchange, (self._groups[level],), kernels.items, *arguments)
+
+    def _zeros(self, size: int) -> cl.Buffer:
+        runtime = self._runtime
+        if runtime.is_cpu:  # fresh pages are zero already
+            pages = np.zeros(size + PAGE_BYTES, np.uint8)
+            aligned = pages[-pages.ctypes.data % PAGE_BYTES :][:size]
+            return cl.Buffer(runtime.context, FLAGS.READ_WRITE | FLAGS.USE_HOST_PTR, hostbuf=aligned)
+        buffer = runtime.new_buffer(size)
+        cl.enqueue_fill_buffer(runtime.queue, buffer, np.zeros(4, np.uint32), 0, size)
+        return buffer
 
     def _constant(self, values: np.ndarray) -> cl.Buffer:
         return cl.Buffer(self._runtime.context, FLAGS.READ_ONLY | FLAGS.COPY_HOST_PTR, hostbuf=values)

@@ -29,6 +29,7 @@ BUFFERS, FAULTS, PROGRAMS, SHAPES = (
     f"{FPGA}/test_{name}.py" for name in ("buffers", "faults", "programs", "products")
 )
 LAYERS = "tests/graph tests/operations/test_epilogue.py"
+HLS_GRAPHS = "tests/graph/test_graphs.py -k hls"
 SEQUENCER = "rtl/sequencer/mmul_sequencer_"
 GRAPHS, WEIGHTS = DRIVER + "matmul/", DRIVER + "matmul/weight_store.py"
 HLS = "tests/devices/fpga/test_products.py tests/ip/test_hls_test_bench.py"
@@ -164,6 +165,12 @@ BUGS = [
     Bug("live tensors share memory", GRAPHS + "planner/place.py",
         "range(first, index + 1)", "range(first, index)", LAYERS),
     Bug("A's padding is not zeroed", GRAPHS + "launch.py", "self.zeroed[...] = 0", "pass", SHAPES),
+    Bug("swapped factors keep their zero points", GRAPHS + "planner/tile.py",
+        "input_zero_point=layer.right_zero_point", "input_zero_point=layer.input_zero_point", HLS_GRAPHS),
+    Bug("a global pool counts its padding", GRAPHS + "planner/emit.py",
+        "0 if part.reach is Reach.POOLED else ", "", HLS_GRAPHS),
+    Bug("a global pool takes one channel's scale", GRAPHS + "planner/global_pools.py",
+        "(values != values[0]).any()", "False", HLS_GRAPHS),
     Bug("a folded image is padded with zeros", DRIVER + "matmul/folding.py",
         "values=self.zero_point", "values=0", LAYERS),
     Bug("unaligned view sent in place", DRIVER + "buffers.py",

@@ -44,6 +44,13 @@ def test_global_pools(any_dev, rng):
     check_global_pools(any_dev, rng, 8)
 
 
+def test_a_global_pool_may_scale_each_channel_differently(any_dev, rng):
+    layer = AveragePool(
+        input_dtype=INT8, channels=40, window=Window((3, 5)), epilogue=random_epilogue(rng, 40, 500)
+    )
+    check_on_random_images(any_dev, rng, layer, (3, 5))
+
+
 def test_a_large_max_pool_goes_along_each_axis_in_turn(any_dev, rng):
     for stride, dilation, residual in ((1, 1), (1, 1), False), ((2, 3), (2, 1), True):
         window = Window((5, 6), stride, dilation, (2, 1, 0, 3))

@@ -16,7 +16,12 @@ from pynq_mmul.sim.board import SimulatedKria
 from pynq_mmul.sim.fabric import Fabric
 from pynq_mmul.sim.hls_model import compile_board, hls_board_sources
 from tests.devices.checks import check_multigrid, check_product, check_sweeps, ordinary_field
-from tests.layers import check_random_layers
+from tests.layers import (
+    check_broadcast_factors,
+    check_depthwise_layers,
+    check_global_pools,
+    check_random_layers,
+)
 
 from .pragmas import rewrite
 
@@ -61,6 +66,11 @@ def test_products(dev, rng, shape):
 @pytest.mark.parametrize("kind", [Convolution, AveragePool, MaxPool, Elementwise, Multiply])
 def test_layers(dev, rng, kind):
     check_random_layers(dev, rng, kind, 12)
+
+
+@pytest.mark.parametrize("check", [check_depthwise_layers, check_global_pools, check_broadcast_factors])
+def test_spread_pooled_and_repeated_windows(dev, rng, check):
+    check(dev, rng, 6)
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (9, 21), (40, 70), (14, CONFIG.engines.jacobi_width)])

@@ -6,12 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from .builder import Builder
+from .builder import Builder, Unsupported
 from .epilogue import RESIDUAL_SHIFT, Epilogue, Residual
 from .layers import Convolution
 from .tensor import CHANNEL_ALIGNMENT, Tensor
 
 NO_CHANNEL = -1  # among indices, for a channel that holds a constant
+MAX_SELECTION_WEIGHTS = 1 << 23
 
 
 def select_channels(builder: Builder, x: Tensor, indices: np.ndarray, fill: int = 0) -> Tensor:
@@ -71,6 +72,8 @@ def _join_unaligned(builder: Builder, parts: list[Tensor]) -> Tensor:
 
 def _selection(x: Tensor, indices: np.ndarray, fill: int) -> Convolution:
     """The layer that gives `x[..., indices]`, with `fill` for each index that is out of range."""
+    if x.channels * len(indices) > MAX_SELECTION_WEIGHTS:
+        raise Unsupported(f"it moves thousands of channels by what is no multiple of {CHANNEL_ALIGNMENT}")
     ones = np.arange(x.channels)[:, None] == indices
     return Convolution(
         input_dtype=x.dtype,

@@ -15,7 +15,7 @@ from ..graph.tensor import Shape, Tensor
 from .actions import Action, Key, Receive, Send
 from .layout import Layout, channels_last
 from .onnx_graph import Node, OnnxGraph, declare
-from .values import Bytes, OnDevice, OnHost
+from .values import Bytes, OnDevice, OnHost, Quantizer, Unrounded
 
 # The device's copy takes so few channels one by one, from any layout. onnxruntime transposes more faster.
 MAX_UNTRANSPOSED_CHANNELS = 8
@@ -49,6 +49,7 @@ class Collector:
         self.writers: dict[Key, Action] = dict(graph.writers.items())
         self.declarations: dict[str, onnx.ValueInfoProto] = {}  # of the host's tensors that the model lacks
         self.sizes: dict[str, np.ndarray] = {}  # fed to the host's new nodes, which so serve any shape
+        self.rounded: dict[tuple[Unrounded, Quantizer], Bytes] = {}
         self._sent: dict[tuple[OnHost, int], Tensor] = {}
         self._names_taken: Counter[str] = Counter()
 

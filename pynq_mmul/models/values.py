@@ -172,9 +172,11 @@ class Unrounded(ABC):
     name: str = field(default="", kw_only=True)
 
     def rounded(self, collector: "Collector", quantizer: Quantizer) -> Bytes:
-        """Adds the operations that give the tensor's bytes."""
-        with collector.builder.naming(self.name or collector.builder.name):
-            return self._round(collector, quantizer)
+        """Adds the operations that give the tensor's bytes, unless an equal quantiser has done so."""
+        if (self, quantizer) not in collector.rounded:
+            with collector.builder.naming(self.name or collector.builder.name):
+                collector.rounded[self, quantizer] = self._round(collector, quantizer)
+        return collector.rounded[self, quantizer]
 
     @abstractmethod
     def _round(self, collector: "Collector", quantizer: Quantizer) -> Bytes: ...
@@ -214,7 +216,9 @@ class Function(Unrounded):
     @property
     def is_quantized(self) -> bool:
         """Whether each value is one of its quantizer's levels, as it still is after a Relu."""
-        return self.quantizer is not None and bool(np.isin(self.values, self.quantizer.levels).all())
+        if self.quantizer is None:
+            return False
+        return np.array_equal(self.quantizer.dequantize(self.quantizer.quantize(self.values)), self.values)
 
     @property
     def ascending_values(self) -> np.ndarray:

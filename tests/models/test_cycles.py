@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 import pynq_mmul as pm
+from pynq_mmul.bench.made_up_networks import float_unet, float_yolo
 from pynq_mmul.bench.onnx_builder import quantized
 from pynq_mmul.bench.timm_networks import float_resnet
 
-from .graphs import Network
-
-MAX_RESNET18_CYCLES = 570_000
+from .graphs import Network, random_input
 
 
 def resnet18_weights():
@@ -33,13 +32,27 @@ def resnet18_weights():
     return weights | {"fc.weight": random(1000, 512, size=0.05), "fc.bias": random(1000)}
 
 
+def float_resnet18():
+    return float_resnet(resnet18_weights())
+
+
 @pytest.mark.slow
-def test_resnet18_takes_one_start_and_few_cycles(dev, rng):
-    feeds = {"x": rng.standard_normal((1, 3, 224, 224), np.float32)}
-    model = quantized(float_resnet(resnet18_weights()), [feeds["x"]])
+@pytest.mark.parametrize(
+    ("network", "macs", "most_cycles"),
+    [
+        (float_resnet18, 1_814_073_344, 570_000),
+        (float_unet, 3_018_326_016, 955_000),
+        (float_yolo, 4_371_456_000, 1_700_000),
+    ],
+)
+def test_a_network_takes_one_start_and_few_cycles(dev, network, macs, most_cycles):
+    model = network()
+    feeds = {"x": random_input(model, batch=1)}
+    model = quantized(model, [feeds["x"]])
     with pm.open("rtl", "kv260-matmul") as fpga:
         loaded = fpga.load_model(model)
-        (scores,) = loaded.run(None, feeds)
-        assert fpga.last_run.starts == 1 and fpga.last_run.cycles <= MAX_RESNET18_CYCLES
-    assert loaded.report().multiplications.on_device == 1_814_073_344
-    np.testing.assert_array_equal(scores, dev.load_model(model).run(None, feeds)[0])
+        results = loaded.run(None, feeds)
+        assert fpga.last_run.starts == 1 and fpga.last_run.cycles <= most_cycles
+    assert loaded.report().multiplications.on_device == macs
+    for found, wanted in zip(results, dev.load_model(model).run(None, feeds), strict=True):
+        np.testing.assert_array_equal(found, wanted)

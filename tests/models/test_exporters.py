@@ -82,6 +82,17 @@ def test_a_max_pool_with_no_quantiser_of_its_own(dev, rounded_first):
     check(dev, net, layers=3)
 
 
+def test_a_result_with_a_quantiser_for_each_reader_is_computed_once(dev):
+    """As NVIDIA's tools write it."""
+    net = Qdq()
+    x = net.add("Relu", net.image_conv())
+    branch = net.rounded(net.add("Conv", net.rounded(x), net.weights(6, 6, 1, 1)), 0.0173)
+    net.rounded(net.add("Add", branch, net.rounded(x)), 0.0413)
+    check(dev, net, layers=2)
+    report = dev.load_model(net.model(IMAGE)).report()
+    assert sum(node.macs or 0 for node in report.nodes) == report.multiplications.on_device
+
+
 def test_a_head_as_pytorch_trains_it(dev):
     """The global pool has no quantiser."""
     net = Qdq()

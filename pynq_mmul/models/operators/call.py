@@ -82,6 +82,6 @@ class Call:
         zero_points = zero_point.array if zero_point else np.zeros(1)
         if not (np.isfinite(scale) & (scale > 0)).all():
             raise Unsupported("a scale is not a positive number")
-        if len(np.unique(scale)) != 1 or len(np.unique(zero_points)) != 1:
+        if not all(values.size and (values == values.flat[0]).all() for values in (scale, zero_points)):
             raise Unsupported("an activation has more than one scale or zero point")
         return Quantizer(scale.flat[0], int(zero_points.flat[0]), np.dtype(dtype))

@@ -183,12 +183,17 @@ def test_matmul_may_be_a_layer_and_may_overwrite_a(ring_of, rng):
 
 def test_an_idle_network_block_costs_the_ip_no_cycle(ring_of, rng):
     u = ordinary_field(rng, (200, 32))
-    with pm.open("rtl", config="small") as plain:
+
+    def fewest_cycles(device):
+        """A run takes up to two more, by where the memory's stalls fall."""
         cycles = []
-        for device in (plain, ring_of(2).devices[0]):
+        for _ in range(10):
             device.jacobi(u, iterations=3)
             cycles.append(device.last_run.cycles)
-    assert abs(cycles[0] - cycles[1]) <= 1  # where the DMA's stalls fall
+        return min(cycles)
+
+    with pm.open("rtl", config="small") as plain:
+        assert fewest_cycles(plain) == fewest_cycles(ring_of(2).devices[0])
 
 
 def test_the_shared_modules_need_no_pynq():

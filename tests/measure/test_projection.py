@@ -27,8 +27,8 @@ def test_cycles_are_counted_at_both_speeds_of_memory():
             dev.matmul(a, a)
 
         cycles = count_cycles(dev, call)
-        assert rates == [9e9 / 200e6, 51]
-        assert cycles.fast == dev.last_run.cycles
+        assert rates == [51, 9e9 / 200e6]
+        assert cycles.slow == dev.last_run.cycles
         assert dev.device.ddr_bytes_per_cycle == 51
 
 

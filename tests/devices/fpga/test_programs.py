@@ -16,6 +16,7 @@ from pynq_mmul.hardware.config import load_config
 from pynq_mmul.hardware.jobs.identify import IDENTIFY
 from pynq_mmul.hardware.jobs.jacobi import JACOBI
 from pynq_mmul.hardware.jobs.program import HOST_SILENCE_LOG2
+from pynq_mmul.hardware.registers import VERSION
 from pynq_mmul.sim.board import SimulatedKria
 from pynq_mmul.sim.faults import Fault
 
@@ -91,7 +92,7 @@ def test_only_measured_jobs_give_results(dev):
     for item, measured in ((0, False), (1, True), (200, True)):
         program.add(IDENTIFY.job(item=item), measured=measured)
     run(dev, program)
-    assert dev.backend.runner.result() == 2  # the interface's version, and not the larger magic number
+    assert dev.backend.runner.result() == VERSION  # and not the larger magic number
 
 
 def test_the_gap_between_jobs_and_the_times_of_steps(forms, rng, tmp_path):

@@ -66,7 +66,7 @@ inflow_cells:
       const Word cell = searches ? word_of_floats(v, q, extra, other) : word_of_floats(other, q, 0.0f, v);
       const bool is_plain = plan.kind == PASS_READ;
       if (!is_plain || at.slot % 4 == 3) out.write(is_plain ? word_of_floats(first, second, third, v) : cell);
-      if (plan.counted) count(totals, v, (searches ? v : 1.0f) * q, scalars.scale);
+      if (plan.counts(at.row - 1)) count(totals, v, (searches ? v : 1.0f) * q, scalars.scale);
     }
     first = second;
     second = third;
@@ -95,11 +95,12 @@ Packets plan_conduction(const Args &args, ConductionPlan &plan) {
   plan.is_chosen = true;
   plan.kind = job.kind;
   plan.from_zero = job.from_zero;
-  plan.counted = job.counted;
   plan.rows = rows;
   plan.columns = columns;
   plan.first_kept = job.halo_left;
   plan.end_kept = job.columns - job.halo_right;
+  plan.first_counted = job.first_counted;
+  plan.end_counted = job.end_counted;
   if (job.kind == PASS_EXCHANGE) {
     packets.in = packets.out = BEAT_BYTES;
     return packets;

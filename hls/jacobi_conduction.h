@@ -12,14 +12,20 @@ static_assert(CONDUCTION_COLUMNS % CONDUCTION_COLUMN_STEP == 0, "a line buffer h
 struct ConductionPlan {
   bool is_chosen = false;
   ap_uint<3> kind = 0;
-  bool from_zero = false, counted = false;
+  bool from_zero = false;
   ap_uint<24> rows = 0;
   ap_uint<16> columns = 0;
-  ap_uint<16> first_kept = 0, end_kept = 0;  // the columns that go out
+  ap_uint<16> first_kept = 0, end_kept = 0;        // the columns that go out
+  ap_uint<24> first_counted = 0, end_counted = 0;  // the rows that count toward the totals
 
   bool keeps(uint32_t column) const {
 #pragma HLS INLINE
     return first_kept <= column && column < end_kept;
+  }
+
+  bool counts(uint32_t row) const {
+#pragma HLS INLINE
+    return first_counted <= row && row < end_counted;
   }
 };
 

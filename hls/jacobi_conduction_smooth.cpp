@@ -146,7 +146,7 @@ smooth_pairs:
     if (at.row >= HALF_SWEEPS && plan.keeps(2 * at.slot)) {
       const Word work = word_of_floats(pair.r[RED], pair.r[BLACK], last.replaced, with_one_zero(last.pull));
       if (!goes_up || at.slot % 2 == 1) out.write(goes_up ? word_of_floats(last_even, last_odd, even, odd) : work);
-      if (plan.counted && goes_up) {
+      if (plan.counts(at.row - HALF_SWEEPS) && goes_up) {
         count(totals, pair.e, pair.e * pair.r[RED], scalars.scale);
         count(totals, pair.before, pair.before * pair.r[BLACK], scalars.scale);
       }

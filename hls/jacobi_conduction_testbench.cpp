@@ -56,7 +56,7 @@ bool gives(int kind, const Grid &shape, const Values &in, const Values &side, co
   job.rows = shape.rows;
   job.columns = shape.columns;
   job.kind = kind;
-  job.counted = true;
+  job.end_counted = shape.rows;
   exchange();
   const Reply reply = run(OP_CONDUCTION, encode(job), bytes_of(in), bytes_of(side), bytes_of(weight));
   const Bytes totals = exchange();

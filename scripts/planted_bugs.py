@@ -116,7 +116,7 @@ BUGS = [
     Bug("a negative term is one too small", CONDUCTION + "totals.sv",
         " + 64'(negative[4])", "", CONDUCTION_STREAMS),
     Bug("HLS counts the coarse levels", "hls/jacobi_conduction_smooth.cpp",
-        "plan.counted && goes_up", "goes_up", CONDUCTORS),
+        "plan.counts(at.row - HALF_SWEEPS) && goes_up", "goes_up", CONDUCTORS),
     Bug("conduction's strips have no halo", DRIVER + "poisson/conductor.py",
         "self._width, HALF_SWEEPS,", "self._width, 0,", CONDUCTORS),
     Bug("a stale source stays on the board", DRIVER + "poisson/conductor.py",

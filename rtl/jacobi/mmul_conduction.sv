@@ -186,18 +186,19 @@ module mmul_conduction #(
   );
 
   mmul_conduction_finish #(.WIDTH(WIDTH)) finish (
-      .counted   (job.counted),
-      .first_kept(job.halo_left[BITS-1:0]),
-      .reports   (takes_scalars),
-      .s_cell    (inflow_cell),
-      .s_value   (inflow_value),
-      .s_q       (inflow_q),
-      .s_x_or_p  (inflow_x_or_p),
-      .s_u       (inflow_u),
-      .s_pair    (smoothed_pair),
-      .s_last    (smoothed_last),
-      .s_before  (smoothed_before),
-      .s_r       (smoothed_r),
+      .first_counted(job.first_counted),
+      .end_counted  (job.end_counted),
+      .first_kept   (job.halo_left[BITS-1:0]),
+      .reports      (takes_scalars),
+      .s_cell       (inflow_cell),
+      .s_value      (inflow_value),
+      .s_q          (inflow_q),
+      .s_x_or_p     (inflow_x_or_p),
+      .s_u          (inflow_u),
+      .s_pair       (smoothed_pair),
+      .s_last       (smoothed_last),
+      .s_before     (smoothed_before),
+      .s_r          (smoothed_r),
       .*
   );
 endmodule

@@ -10,7 +10,8 @@ module mmul_conduction_finish #(
     input wire running,
 
     input wire [            2:0] kind,
-    input wire                   counted,
+    input wire [            7:0] first_counted,   // of the rows
+    input wire [           23:0] end_counted,
     input wire [$clog2(WIDTH):0] first_kept,
     input wire [$clog2(WIDTH):0] last_kept,
     input wire [            7:0] scale_exponent,
@@ -36,24 +37,25 @@ module mmul_conduction_finish #(
   localparam logic [1:0] PLAIN = 0, WORK = 1, SEARCHED = 2, RESTARTED = 3;
 
   logic [$clog2(WIDTH):0] column;
+  logic [23:0] row;
   logic [127:0] totals;
   logic [31:0] value1, partner1;
   logic [TOTALS_CYCLES:1] ending;
   logic [1:0] form;
   logic [2:0] second;  // the tag of a pair's odd cell
-  logic smooths, exchanges, reporting, in_halo, past_kept, odd_row, counts1, clear, enable;
+  logic smooths, exchanges, reporting, in_halo, past_kept, counts1, row_counts1, clear, enable;
 
   wire valid = s_cell.valid || s_pair.valid || second[2] || reporting;
   wire row_end = smooths ? second[2] && second[1] : exchanges ? column[1:0] == '1 : s_cell.row_end;
   wire last_row = smooths ? (second[2] ? second[0] : s_pair.last_row) : exchanges || s_cell.last_row;
   wire kept = valid && (exchanges || !past_kept && (!in_halo || column == first_kept));
-  wire is_red = column[0] == odd_row;
+  wire is_red = column[0] == row[0];
   wire [31:0] value = smooths ? (is_red ? s_last : s_before) : exchanges ? totals[32*column[1:0]+:32] : s_value;
 
   mmul_jacobi_enable copy (.early(running), .*);
   mmul_conduction_totals sums (
       .is_linear(form == RESTARTED),
-      .s_valid  (counts1),
+      .s_valid  (counts1 && row_counts1),
       .s_value  (value1),
       .s_partner(partner1),
       .*
@@ -71,7 +73,8 @@ module mmul_conduction_finish #(
         3'(mmul_pkg::PASS_SEARCH): form <= SEARCHED;
         default: form <= PLAIN;
       endcase
-      value1   <= value;
+      row_counts1 <= row >= 24'(first_counted) && row < end_counted;
+      value1 <= value;
       partner1 <= !smooths ? s_q : is_red ? s_r[31:0] : s_r[63:32];
     end
     if (valid) begin
@@ -84,18 +87,18 @@ module mmul_conduction_finish #(
       column <= row_end ? '0 : column + 1'b1;
       if (column == first_kept) in_halo <= 1'b0;
       if (column == last_kept) past_kept <= 1'b1;
-      if (row_end) {in_halo, past_kept, odd_row, reporting} <= {2'b10, !odd_row, 1'b0};
+      if (row_end) {in_halo, past_kept, reporting, row} <= {3'b100, row + 1'b1};
     end
     if (reports) reporting <= 1'b1;
     m_valid <= kept && (form == PLAIN ? column[1:0] == '1 : form != WORK || column[0]);
     m_last <= last_row && (exchanges || column == last_kept);
-    counts1 <= kept && counted && !exchanges && form != WORK;
+    counts1 <= kept && !exchanges && form != WORK;
     second <= s_pair;
     ending <= {ending[TOTALS_CYCLES-1:1], valid && row_end && last_row};
     clear <= rst || (exchanges && ending[1]);
     if (!enable) begin
-      {column, second, ending} <= '0;
-      {in_halo, past_kept, odd_row, reporting, m_valid, counts1} <= 6'b100000;
+      {row, column, second, ending} <= '0;
+      {in_halo, past_kept, reporting, m_valid, counts1} <= 5'b10000;
     end
   end
 endmodule

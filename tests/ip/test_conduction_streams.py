@@ -114,17 +114,19 @@ class Passes(Streams):
         reply = await self.output((np.float32([ALPHA, BETA, SCALE, 0]), None, None), kind=Pass.EXCHANGE)
         return np.frombuffer(reply, TOTALS).item()
 
-    async def check_pass(self, kind, rows, columns, left=0, right=0, from_zero=False):
-        """Returns the values and the terms that it should have counted."""
+    async def check_pass(self, kind, rows, columns, left=0, right=0, from_zero=False, counted=slice(None)):
+        """Returns the values and the terms that it should have counted, which are those of some rows."""
+        first, end, _ = counted.indices(rows)
         shape, kept = (rows, columns), np.s_[:, left : columns - right]
-        packets, *grids = (
+        packets, output, *grids = (
             smoothing_pass(kind, shape, from_zero) if kind >= Pass.DOWN else state_pass(kind, shape)
         )
-        expected, counted, terms = (grid[kept].ravel() for grid in grids)
         sizes = {"rows": rows, "columns": columns, "halo_left": left, "halo_right": right}
-        reply = await self.output(packets, kind=kind, from_zero=from_zero, counted=1, **sizes)
+        sizes |= {"first_counted": first, "end_counted": end}
+        reply = await self.output(packets, kind=kind, from_zero=from_zero, **sizes)
+        expected = output[kept].ravel()
         np.testing.assert_array_equal(np.frombuffer(reply, np.float32), expected, f"{kind.name} {sizes}")
-        return counted, terms
+        return [grid[kept][counted].ravel() for grid in grids]
 
     async def check_totals(self, *passes):
         counted, terms = map(np.concatenate, zip(*passes, strict=True))
@@ -141,7 +143,8 @@ async def every_pass(dut, pace):
     for kind in list(Pass)[1:]:
         sizes = rng.integers(1, 7), rng.choice([24, 32]), *(8 * rng.integers(2, size=2))
         first = await passes.check_pass(kind, *map(int, sizes))
-        await passes.check_totals(first, await passes.check_pass(kind, 3, 8, from_zero=True))
+        second = await passes.check_pass(kind, 5, 8, from_zero=True, counted=slice(1, 3))
+        await passes.check_totals(first, second)
 
 
 @timed_test
@@ -160,7 +163,7 @@ async def a_reset_spoils_nothing_and_multigrid_gets_its_adders_back(dut):
         (Pass.UP, smoothing_pass(Pass.UP, (20, 16), False)[0]),
         (Pass.SEARCH, state_pass(Pass.SEARCH, (20, 16))[0]),
     ):
-        await passes.begin(packets, kind=kind, rows=20, columns=16, counted=1)
+        await passes.begin(packets, kind=kind, rows=20, columns=16, end_counted=20)
         await ClockCycles(dut.ap_clk, 281)
         for source in passes.sources:
             source.clear()

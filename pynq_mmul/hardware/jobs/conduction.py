@@ -46,8 +46,9 @@ CONDUCTION = JobFormat(
             "columns": 16,  # these and the halos are multiples of CONDUCTION_COLUMN_STEP
             "kind": 3,  # a Pass
             "from_zero": 1,  # DOWN has no `in` packet, or UP no `side` packet, and takes zeros instead
-            "counted": 1,  # the cells that go out count toward the totals
         },
         {"halo_left": 16, "halo_right": 16},  # columns that are left out of the output
+        # The rows whose cells count toward the totals, if they go out. A slab leaves out its halo rows.
+        {"first_counted": 8, "end_counted": 24},
     ),
 )

@@ -163,7 +163,7 @@ class FpgaConductor(Conductor):
         """One for each strip. The arrays span the level's columns, and one that is None stands for zeros."""
         fields = {
             "kind": kind,
-            "counted": counted,
+            "end_counted": level.rows if counted else 0,
             "from_zero": any(array is None for array in arrays.values()),
         }
         for strip in plan_strips(level.columns, self._width, HALF_SWEEPS, step=STEP):

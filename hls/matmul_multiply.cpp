@@ -12,21 +12,21 @@ constexpr int PAIRS = TILE / 2;
 using WeightPair = ap_int<27>;  // two columns' weights, 18 bits apart
 
 // With `b_diagonals`, one row of the stored tile goes on the diagonal, and the rest is zero.
-Byte weight_at(const Word tile[TILE], Word diagonal, int row, int column, const LayerJob &job) {
+Byte weight_at(const Word tile[TILE], Word diagonal, bool is_zero, int row, int column, const LayerJob &job) {
 #pragma HLS INLINE
   const uint8_t stored = job.b_transposed ? byte_of(tile[column], row) : byte_of(tile[row], column);
-  const uint8_t on_diagonal = row == column ? byte_of(diagonal, row) : 0;
-  return widened(job.b_diagonals ? on_diagonal : stored, job.b_signed);
+  const uint8_t on_diagonal = row == column && !is_zero ? byte_of(diagonal, row) : 0;
+  return widened(job.b_diagonals || is_zero ? on_diagonal : stored, job.b_signed);
 }
 
-void pair_up(const Word tile[TILE], Word diagonal, const LayerJob &job, WeightPair part[TILE][PAIRS]) {
+void pair_up(const Word tile[TILE], Word diagonal, bool is_zero, const LayerJob &job, WeightPair part[TILE][PAIRS]) {
 #pragma HLS INLINE
 part_rows:
   for (int row = 0; row < TILE; row++) {
   part_pairs:
     for (int pair = 0; pair < PAIRS; pair++) {
-      const Byte low = weight_at(tile, diagonal, row, 2 * pair, job);
-      const Byte high = weight_at(tile, diagonal, row, 2 * pair + 1, job);
+      const Byte low = weight_at(tile, diagonal, is_zero, row, 2 * pair, job);
+      const Byte high = weight_at(tile, diagonal, is_zero, row, 2 * pair + 1, job);
       part[row][pair] = high * (1 << LANE_BITS) + low;
     }
   }
@@ -97,17 +97,6 @@ take_steps:
     const Step step = steps.read();
     ended = step.is_last;
 
-    const bool reads = step.gives_constant || (step.fetches && !step.fetches_zeros);
-    Word tile[TILE];
-#pragma HLS ARRAY_PARTITION variable=tile type=complete
-  use_banks:
-    for (int bank = 0; bank < TILE; bank++) {
-      tile[bank] = reads ? store[bank][step.read_address % MATMUL_B_TILES] : Word(0);
-      if (step.stores && bank == step.write_bank) store[bank][step.write_address % MATMUL_B_TILES] = step.word;
-    }
-    const Word row = tile[step.read_bank];
-    if (step.gives_constant) constants.write(row);
-
     const Turn &turn = step.turn;
     if (turn.multiplies) {
       Sums sums = dot(step.pixel, present, job);
@@ -126,14 +115,26 @@ take_steps:
     swap_parts:
       for (int part = 0; part < PIECES; part++) copy_part(waiting[part], present[part]);
     }
-    if (step.fetches) {
+    if (step.fetches || step.gives_constant) {
+      Word tile[TILE];
+#pragma HLS ARRAY_PARTITION variable=tile type=complete
+    read_banks:
+      for (int bank = 0; bank < TILE; bank++) tile[bank] = store[bank][step.read_address % MATMUL_B_TILES];
+      const Word row = tile[step.read_bank];
+      if (step.gives_constant) constants.write(row);
+
       WeightPair fetched[TILE][PAIRS];
 #pragma HLS ARRAY_PARTITION variable=fetched type=complete dim=0
-      pair_up(tile, row, job, fetched);
+      pair_up(tile, row, step.fetches_zeros, job, fetched);
     choose_part:
       for (int part = 0; part < PIECES; part++) {
-        if (part == step.part) copy_part(fetched, waiting[part]);
+        if (step.fetches && part == step.part) copy_part(fetched, waiting[part]);
       }
+    }
+
+  write_banks:
+    for (int bank = 0; bank < TILE; bank++) {
+      if (step.stores && bank == step.write_bank) store[bank][step.write_address % MATMUL_B_TILES] = step.word;
     }
   }
 }

@@ -32,14 +32,44 @@ Byte saturated(T value, bool is_signed) {
   return value < lowest ? lowest : value > highest ? highest : Byte(value);
 }
 
-// The exact quotient by a power of two, rounded down or to the nearest even.
-template <int BITS>
-ap_int<BITS> shifted(ap_int<BITS> value, ap_uint<6> shift, bool rounds) {
+// Whether a quotient rounds up to the nearest even. `halves` is twice it, rounded down.
+bool rounds_up(int64_t halves, bool is_inexact) {
 #pragma HLS INLINE
-  const ap_int<BITS + 1> doubled = ap_int<BITS + 1>(value) << 1, halves = doubled >> shift;
-  const ap_int<BITS + 1> below_half = ~(ap_int<BITS + 1>(-1) << shift);
-  const bool rounds_up = rounds && halves[0] && (halves[1] || (doubled & below_half) != 0);
-  return (halves >> 1) + rounds_up;
+  return (halves & 1) != 0 && ((halves & 2) != 0 || is_inexact);
+}
+
+// A scaled sum with its zero point, in both forms. Each lane builds only the forms that it uses.
+struct Scaled {
+  uint32_t integer;  // wrapped round
+  Byte byte;         // saturated
+};
+
+// The exact quotient by a power of two, rounded down or to the nearest even. One bit of the shift is taken at a
+// time, so that synthesis drops the bits that can no longer reach the result. Whole shifters take twice the area.
+Scaled divided(int64_t product, uint32_t shift, const LayerJob &job) {
+#pragma HLS INLINE
+  constexpr int NEAR_BITS = 10;  // with its sign. A longer quotient saturates a byte, whatever the zero point
+  const bool is_negative = product < 0;
+  int64_t halves = 2 * product;
+  bool is_inexact = false, is_far = false;
+shift_steps:
+  for (int level = 5; level >= 0; level--) {
+#pragma HLS UNROLL
+    const int step = 1 << level;
+    const int64_t ones = (int64_t(1) << step) - 1;
+    if (shift & step) {
+      is_inexact |= (halves & ones) != 0;
+      halves >>= step;
+    }
+    // The shifts to come add up to less than this one, so these bits must be copies of the sign.
+    is_far |= (halves >> (NEAR_BITS + step - 1) & ones) != (is_negative ? ones : 0);
+  }
+
+  const bool carry = job.rounds && rounds_up(halves, is_inexact);
+  const ap_int<NEAR_BITS + 2> near_total = ap_int<NEAR_BITS>(halves >> 1) + Byte(job.zero_point) + carry;
+  const ap_int<NEAR_BITS + 2> far_total = is_negative ? -256 : 256;
+  const uint32_t integer = uint32_t(halves >> 1) + job.zero_point + carry;
+  return {integer, saturated(is_far ? far_total : near_total, job.out_signed)};
 }
 
 using Bias = ap_int<33>;
@@ -55,15 +85,14 @@ void keep_column(ap_uint<64> record, Bias &bias, ap_int<25> &multiplier, ap_uint
   shift = column.shift;
 }
 
-ap_int<59> scaled(int32_t sum, ap_uint<5> word, const Bias biases[COLUMN_WORDS],
-                  const ap_int<25> multipliers[COLUMN_WORDS], const ap_uint<6> shifts[COLUMN_WORDS],
-                  const LayerJob &job) {
+Scaled scaled(int32_t sum, ap_uint<5> word, const Bias biases[COLUMN_WORDS], const ap_int<25> multipliers[COLUMN_WORDS],
+              const ap_uint<6> shifts[COLUMN_WORDS], const LayerJob &job) {
 #pragma HLS INLINE
   const Bias biased = job.has_columns ? Bias(sum + biases[word]) : Bias(sum);
   const ap_uint<5> scale_word = job.has_negative_scales && biased < 0 ? ap_uint<5>(word | 1) : word;
   const ap_int<25> multiplier = job.has_columns ? multipliers[scale_word] : ap_int<25>(1);
   const ap_uint<6> shift = job.has_columns ? shifts[scale_word] : ap_uint<6>(job.shift);
-  return shifted<58>(biased * multiplier, shift, job.rounds) + int32_t(job.zero_point);
+  return divided(ap_int<58>(biased * multiplier), shift, job);
 }
 
 // A job with no residual multiplies by one and by zero here.
@@ -71,7 +100,8 @@ uint8_t with_residual(Byte own, Byte side_centred, const LayerJob &job) {
 #pragma HLS INLINE
   const Byte centred = own - Byte(job.zero_point);
   const ap_int<37> mixed = centred * ap_uint<26>(job.multiplier) + side_centred * ap_uint<26>(job.side_multiplier);
-  const ap_int<19> total = shifted<37>(mixed, RESIDUAL_BITS, true) + widened(job.total_zero_point, job.total_signed);
+  const bool carry = rounds_up(mixed >> (RESIDUAL_BITS - 1), ap_uint<RESIDUAL_BITS - 1>(mixed) != 0);
+  const ap_int<19> total = (mixed >> RESIDUAL_BITS) + carry + widened(job.total_zero_point, job.total_signed);
   return saturated(total, job.total_signed);
 }
 
@@ -205,10 +235,10 @@ finish_words:
       const Byte side_centred = widened(byte_of(added, lane), job.side_signed) - widened(job.side_zero_point, job.side_signed);
       const ap_int<10> centred = Byte(sums.column[lane]) - widened(job.padding_byte, job.a_signed);
       const int32_t sum = job.multiplies_side ? int32_t(centred * side_centred) : int32_t(partial + sums.column[lane]);
-      const ap_int<59> value = scaled(sum, column_word, biases[lane], multipliers[lane], shifts[lane], job);
-      const uint8_t byte = with_residual(saturated(value, job.out_signed), side_centred, job);
+      const Scaled value = scaled(sum, column_word, biases[lane], multipliers[lane], shifts[lane], job);
+      const uint8_t byte = with_residual(value.byte, side_centred, job);
       bytes.range(8 * lane + 7, 8 * lane) = job.has_table ? tables[lane][byte] : byte;
-      if (is_wide_lane) integers.range(low + 31, low) = uint32_t(value);
+      if (is_wide_lane) integers.range(low + 31, low) = value.integer;
     }
 
     const bool ends_pixel = index == plan.pixel_words - 1;

@@ -21,6 +21,7 @@ BARE_MULTIPLY = 83 * LUT + 150 * FLIP_FLOP + 3 * DSP  # a reported loop of sixte
 FLOAT_MULTIPLY = BARE_MULTIPLY + 80 * LUT
 CONTROL_PORT = 680 * LUT + 450 * FLIP_FLOP
 ARGUMENT_FIFO = 30 * LUT + 40 * FLIP_FLOP  # the tool makes one for each field of a plan that a process uses
+WIDE_LANES = 4  # of the matmul engine's output, which can give int32
 
 # The depths of pipelines, in cycles, at 250 MHz.
 FLOAT_ADD_CYCLES = 7
@@ -66,7 +67,7 @@ def matmul_area(engines: Engines) -> Cost:
     operands = 4 * register(9 * depth) + register(36 * depth * columns // 8)
     store = 128 * (2 * select(16) + add(10)) + 5 * select(128) + 2 * register(2048)
     side_product = DSP + add(10) + select(32)
-    scale = 4 * DSP + 2 * add(33) + select(64 + 32) + 2 * shift(59) + 2 * add(59) + 3 * compare(59)
+    scale = 4 * DSP + 2 * add(33) + select(64 + 32)
     residual_and_table = 2 * DSP + add(37) + 4 * add(19) + 3 * select(40)
     rows = 9 * shift(128) + 7 * select(128)
     gather = depth // 16 * (2 * add(18) + 2 * compare(18) + 4 * select(16))
@@ -74,7 +75,17 @@ def matmul_area(engines: Engines) -> Cost:
     fifos = 3 * fifo(8 * depth) + 3 * fifo(32 * columns) + 10 * fifo(128) + 100 * ARGUMENT_FIFO
     rings = (engines.matmul_image_bytes / 4096 + columns * ceil(engines.matmul_sum_words / 512) / 2) * BRAM
     lanes = columns * (side_product + scale + residual_and_table)
-    return array + weights + operands + store + lanes + rows + windows + fifos + rings
+    dividers = (columns - WIDE_LANES) * divider_area(10) + WIDE_LANES * (divider_area(32) + 2 * add(32))
+    return array + weights + operands + store + lanes + dividers + rows + windows + fifos + rings
+
+
+def divider_area(bits: int) -> Cost:
+    """Six steps of a shift that keep `bits` of the result, and then the rounding and saturation of a byte."""
+    area = 2 * add(12) + 2 * compare(12) + 3 * select(12)
+    for step in (32, 16, 8, 4, 2, 1):
+        kept = min(59, max(bits + step, 10 + 2 * step))
+        area += select(kept) + register(kept) + 2 * compare(step) + select(4)
+    return area
 
 
 def jacobi_area(engines: Engines) -> Cost:
@@ -105,6 +116,10 @@ def top_area() -> Cost:
     return CONTROL_PORT + plans + 4 * (counters(2, 32) + 2 * select(128)) + 8 * fifo(128)
 
 
+def ip_area(engines: Engines) -> Cost:
+    return top_area() + matmul_area(engines) + jacobi_area(engines)
+
+
 def product_cycles(engines: Engines, side: int) -> tuple[int, int]:
     """The trips of the array's loop, with resident weights, and the cycles that fill and empty the engine."""
     block_words = 32 * side // 16  # a block's rows arrive before it begins, and its sums leave after it ends
@@ -129,7 +144,7 @@ def main() -> None:
         if has_mmcm(config) or config.name == "small":
             continue
         parts = matmul_area(config.engines), jacobi_area(config.engines)
-        luts, flip_flops, dsps, brams = sum(parts, top_area())
+        luts, flip_flops, dsps, brams = ip_area(config.engines)
         rounded = (
             f"{round(count, -3):,.0f}" for count in (*(part @ LUT for part in parts), luts, flip_flops)
         )

@@ -11,6 +11,20 @@ from pynq_mmul.sim.hls_model import stand_in_headers
 from pynq_mmul.sim.model import compiler
 from pynq_mmul.support.cache import run_tool
 
+A_CASE_OF_EACH_OPERATION = [
+    "a good job after bad ones",
+    "a strided convolution with a residual",
+    "depthwise, with taps side by side",
+    "max pooling",
+    "global pooling",
+    "a factor for each channel",
+    "whole chain, full width",
+    "restriction",
+    "correction",
+    "conduction's state",
+    "conduction's V-cycle",
+]
+
 
 def run_test_bench(config, tmp_path, optimisation):
     (ap_types,) = Path(find_spec("hls4ml").origin).parent.glob("templates/vivado/ap_types")
@@ -31,6 +45,5 @@ def run_test_bench(config, tmp_path, optimisation):
 def test_the_test_bench_passes_with_amds_integers(config, optimisation, tmp_path):
     """A build optimises it, which drops any zeroing that AMD's constructors do not promise."""
     report = run_test_bench(config, tmp_path, optimisation)
-    assert "pass a factor for each channel" in report
-    assert "pass a good job after bad ones" in report
+    assert [case for case in A_CASE_OF_EACH_OPERATION if f"pass {case}\n" not in report] == []
     assert "FAIL" not in report

@@ -10,8 +10,8 @@ from ..errors import DeviceError
 from ..hardware.boards import Board
 from .area import RESOURCE_NAMES, excesses
 
-_HOT_LOOP = re.compile(
-    r"(\w+):\s*(?:for|while|do)\b[^{}]*\{\s*(?://.*\s*|#pragma.*\s*)*?#pragma HLS PIPELINE II=1\b"
+_PIPELINED_LOOP = re.compile(
+    r"(\w+):\s*(?:for|while|do)\b[^{}]*\{\s*(?://.*\s*|#pragma.*\s*)*?#pragma HLS PIPELINE II=(\d+)"
 )
 # Among hundreds of warnings, those that foretell a slow, large or stuck design.
 _NOTEWORTHY = re.compile(
@@ -62,9 +62,9 @@ def cause_of_failure(log: list[str], status: int) -> list[str]:
     return errors[:_MAX_ERROR_LINES] or [*log[-_MAX_ERROR_LINES:], f"(exit status {status})"]
 
 
-def hot_loops(sources: Iterable[str]) -> set[str]:
-    """The labels of the loops that ask for II=1."""
-    return {label for text in sources for label in _HOT_LOOP.findall(text)}
+def pipelined_loops(sources: Iterable[str]) -> dict[str, int]:
+    """The II that each pipelined loop asks for, by its label."""
+    return {label: int(interval) for text in sources for label, interval in _PIPELINED_LOOP.findall(text)}
 
 
 def read_hls_report(path: Path) -> HlsReport:
@@ -84,8 +84,8 @@ def read_hls_report(path: Path) -> HlsReport:
     return HlsReport(target, estimate, resources, loops)
 
 
-def review_hls_report(path: Path, log: Path, hot: set[str], board: Board) -> Iterator[str]:
-    """What to tell the user of csynth.xml. `hot` is the loops that ask for II=1.
+def review_hls_report(path: Path, log: Path, asked: Mapping[str, int], board: Board) -> Iterator[str]:
+    """What to tell the user of csynth.xml. `asked` is the II that each pipelined loop asks for.
 
     It only warns: a slow loop still gives right answers, and Vivado often needs half of HLS's area.
     """
@@ -94,7 +94,7 @@ def review_hls_report(path: Path, log: Path, hot: set[str], board: Board) -> Ite
     except (ElementTree.ParseError, ValueError, OSError) as error:
         yield f"warning: {path} cannot be read ({error}), so no loop's II was checked"
         return
-    yield from _review_loops(report, log, hot)
+    yield from _review_loops(report, log, asked)
     if over := excesses(report.resources, board.resources):
         yield f"warning: HLS estimates {' and '.join(over)}; Vivado's count will decide. The log is {log}"
     yield f"HLS estimates {report.estimate_ns:g} of {report.target_ns:g} ns, and {describe(report.resources)}"
@@ -132,15 +132,15 @@ def review_utilization(path: Path, board: Board, expected: Mapping[str, float]) 
             )
 
 
-def _review_loops(report: HlsReport, log: Path, hot: set[str]) -> Iterator[str]:
-    slow, unseen = set(), set(hot)
+def _review_loops(report: HlsReport, log: Path, asked: Mapping[str, int]) -> Iterator[str]:
+    slow, unseen = set(), set(asked)
     for name, interval in report.loops:
-        for label in hot:
+        for label in asked:
             # HLS joins the labels of loops that it flattens, and may number the copies of one.
             if f"_{label}_" not in f"_{name}_":
                 continue
             unseen.discard(label)
-            if interval != 1:
+            if interval is None or interval > asked[label]:
                 slow.add(f"{label} has II={interval}" if interval else f"{label} is not pipelined")
     if slow:
         yield f'warning: the IP will be slow: {", ".join(sorted(slow))}. Look for "II Violation" in {log}'

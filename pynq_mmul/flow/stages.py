@@ -77,9 +77,9 @@ def _vivado_stages(target: Target) -> list[Stage]:
 
 
 def _review_hls(target: Target, project: Path) -> Iterable[str]:
-    hot_loops = reports.hot_loops(hls_sources(target.config).values())
+    asked = reports.pipelined_loops(hls_sources(target.config).values())
     log = project / "logs" / "hls_synthesize.log"
-    return reports.review_hls_report(project / _HLS_REPORT, log, hot_loops, target.config.board)
+    return reports.review_hls_report(project / _HLS_REPORT, log, asked, target.config.board)
 
 
 def _review_design(project: Path) -> Iterable[str]:

@@ -10,15 +10,14 @@ import pytest
 from pynq_mmul.devices.fpga.bitfile import check_bitfile, check_handoff
 from pynq_mmul.devices.fpga.pynq_api import parse_hwh
 from pynq_mmul.flow import tools
-from pynq_mmul.flow.reports import hot_loops
+from pynq_mmul.flow.reports import pipelined_loops
 from pynq_mmul.support.paths import HLS
 from tests.overlay_files import bitstream, handoff
 
-from .workshop import HOT_LOOPS, Workshop, hls_report, utilization_report
+from .workshop import ALL_MET, Workshop, hls_report, utilization_report
 
 HLS_STAGES = ["hls_simulate", "hls_synthesize", "hls_export"]
 VIVADO_STAGES = ["vivado_design", "vivado_synthesize", "vivado_implement"]
-ALL_MET = dict.fromkeys(HOT_LOOPS, 1)
 
 
 @pytest.fixture
@@ -92,9 +91,10 @@ def test_a_fault_is_named_each_time_and_leaves_the_old_overlay(workshop, capsys,
     assert not (workshop.work / "overlay").exists()
 
 
-FIRST, SECOND, *_ = HOT_LOOPS
+FIRST, SECOND, *_ = sorted(ALL_MET)
 WARNINGS = {
     "II": ("csynth.xml", hls_report(ALL_MET | {FIRST: 2}), rf"{FIRST} has II=2.*logs/hls_synthesize\.log"),
+    "II above 2": ("csynth.xml", hls_report(ALL_MET | {"smooth_pairs": 3}), "smooth_pairs has II=3"),
     "no pipeline": ("csynth.xml", hls_report(ALL_MET | {FIRST: None}), f"{FIRST} is not pipelined"),
     "flattened": ("csynth.xml", hls_report(ALL_MET | {f"rows_{SECOND}": 3}), f"{SECOND} has II=3"),
     "no loops": ("csynth.xml", hls_report({"VITIS_LOOP_3_1": 4}), f"gives no II for {FIRST}"),
@@ -159,11 +159,12 @@ def test_a_setup_miss_at_an_ethernet_pin_keeps_the_clock(workshop, capsys):
     assert check_handoff(workshop.output / "mmul.hwh").clock.max_mhz == 250
 
 
-def test_every_pipelined_loop_of_the_ip_is_known_as_hot():
+def test_every_pipelined_loop_of_the_ip_is_found():
     for path in HLS.iterdir():
         text = path.read_text()
         pipelined_functions = len(re.findall(r"INLINE off\n#pragma HLS PIPELINE", text))
-        assert len(hot_loops([text])) == text.count("#pragma HLS PIPELINE II=1") - pipelined_functions, path
+        loops = text.count("#pragma HLS PIPELINE II=") - pipelined_functions
+        assert len(pipelined_loops([text])) == loops, path
 
 
 def test_a_build_resumes_after_what_is_done(workshop):

@@ -8,14 +8,14 @@ from pathlib import Path
 from pynq_mmul.cli.main import main
 from pynq_mmul.flow import tools
 from pynq_mmul.flow.area import RECORD
-from pynq_mmul.flow.reports import hot_loops
+from pynq_mmul.flow.reports import pipelined_loops
 from pynq_mmul.hardware.config import load_config
 from pynq_mmul.hardware.sources import hls_sources
 from tests.overlay_files import bitstream, handoff
 
 STAND_INS = Path(__file__).with_name("stand_ins.tcl")
 OURS = json.loads(RECORD.read_bytes())["kv260"]
-HOT_LOOPS = sorted(hot_loops(hls_sources(load_config("kv260")).values()))
+ALL_MET = pipelined_loops(hls_sources(load_config("kv260")).values())
 
 
 def hls_report(intervals=None, **resources):
@@ -24,7 +24,7 @@ def hls_report(intervals=None, **resources):
         f"<Module><Name>top_Pipeline_{name}</Name><PerformanceEstimates><SummaryOfLoopLatency><{name}>"
         f"<Name>{name}</Name>{f'<PipelineII>{interval}</PipelineII>' if interval else ''}"
         f"</{name}></SummaryOfLoopLatency></PerformanceEstimates></Module>"
-        for name, interval in (dict.fromkeys(HOT_LOOPS, 1) if intervals is None else intervals).items()
+        for name, interval in (ALL_MET if intervals is None else intervals).items()
     )
     used = {"BRAM_18K": 140, "DSP": 1070, "FF": 150000, "LUT": 100000, "URAM": 64} | resources
     return (

@@ -163,7 +163,7 @@ def _checks(dev: Any) -> Iterator[tuple[str, Check]]:
         yield f"matmul {product}", partial(_product, sizes.product)
         yield f"matmul {product}, B resident, in place", partial(_resident_product, sizes.product)
         yield "matmul with bias, scale, zero point and table", _epilogue
-        yield "convolution, pooling and residual layers", _layers
+        yield "convolution, pooling, residual and Mul layers", _layers
     if not engines or engines.jacobi_stages:
         yield f"Jacobi {grid}, {SWEEPS} sweeps", partial(_sweeps, sizes.grid)
         yield "Jacobi near the subnormals", _tiny_sweeps

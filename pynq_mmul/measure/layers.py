@@ -1,5 +1,6 @@
 """A small network that uses every stage of the matmul engine, and NumPy's results for a graph."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from .. import api
 from ..graph.epilogue import INT32, Epilogue, Residual
 from ..graph.graph import Graph, Operation, apply
-from ..graph.layers import POINTWISE, AveragePool, Convolution, Layer, MaxPool, Window
+from ..graph.layers import POINTWISE, AveragePool, Convolution, Layer, MaxPool, Multiply, Window
 from ..graph.tensor import Shape, Tensor
 from .references import random_integers
 
@@ -20,8 +21,8 @@ def sample_graph(rng: np.random.Generator, shape: Shape) -> Graph:
     image = Tensor(shape, BYTE, "image")
     operations: list[Operation] = []
 
-    def add(name: str, layer: Layer, residual: Tensor | None = None) -> Tensor:
-        operations.append(apply(layer, operations[-1].output if operations else image, name, residual))
+    def add(name: str, layer: Layer, **more_inputs: Tensor) -> Tensor:
+        operations.append(apply(layer, operations[-1].output if operations else image, name, **more_inputs))
         return operations[-1].output
 
     same_size = Window((3, 3), padding=(1, 1, 1, 1))
@@ -38,19 +39,29 @@ def sample_graph(rng: np.random.Generator, shape: Shape) -> Graph:
 
     dilated = _convolution(rng, Window((3, 3), dilation=(2, 2), padding=(2, 2, 2, 2)), CHANNELS)
     residual = Residual(BYTE, 150, 600_001, 700_003, 110, BYTE)
-    add("residual", replace(dilated, epilogue=replace(dilated.epilogue, residual=residual)), pooled)
+    add("residual", replace(dilated, epilogue=replace(dilated.epilogue, residual=residual)), residual=pooled)
 
-    mean = Epilogue(scale=np.full(CHANNELS, 1 / 9, np.float32), zero_point=110, dtype=BYTE)
-    add(
-        "average",
-        AveragePool(
-            input_dtype=BYTE, channels=CHANNELS, window=Window((3, 3)), epilogue=mean, input_zero_point=110
-        ),
+    scale = np.full(CHANNELS, 1 / 70, np.float32)
+    leaky = Epilogue(scale=scale, negative_scale=scale / 3, zero_point=110, dtype=BYTE)
+    product = Multiply(
+        input_dtype=BYTE, channels=CHANNELS, epilogue=leaky, input_zero_point=110, right_zero_point=150
     )
+    add("product", product, right=pooled)
+
+    _, height, width, _ = add("average", _average(Window((3, 3)))).shape
+    add("global average", _average(Window((height, width))))
 
     dense = _convolution(rng, POINTWISE, CHANNELS)
     add("dense", replace(dense, epilogue=Epilogue(dense.epilogue.bias, dtype=INT32)))
     return Graph([image], operations, [operation.output for operation in operations])
+
+
+def _average(window: Window) -> AveragePool:
+    scale = np.full(CHANNELS, 1 / math.prod(window.kernel), np.float32)
+    mean = Epilogue(scale=scale, zero_point=110, dtype=BYTE)
+    return AveragePool(
+        input_dtype=BYTE, channels=CHANNELS, window=window, epilogue=mean, input_zero_point=110
+    )
 
 
 def _convolution(rng: np.random.Generator, window: Window, channels: int, groups: int = 1) -> Convolution:

@@ -7,6 +7,9 @@
 // A register's number is its pipeline stage. All logic sits behind `enable`, and the last stage comes first,
 // so that a simulator neither evaluates nor copies anything while the adder is idle. There are no functions,
 // whose temporaries would stop Verilator from sharing one copy of the code among a hundred adders.
+//
+// Synthesis turns a choice of zero into a register's reset, which costs a control set. So where a mask takes no
+// more LUTs, it stands in place of that choice.
 module mmul_float_add #(
     parameter int EXPONENT_BITS = 8,   // 11 for float64
     parameter int MANTISSA_BITS = 23,  // 52 for float64
@@ -136,7 +139,7 @@ module mmul_float_add #(
           distance = {distance2[SHIFT_BITS-1:1], 1'b0};
           smaller[0] = ({smaller2, 2'd0} & ~({{(W - 2) {1'b1}}, 1'b0} << distance)) != '0;
         end
-        smaller3 <= negligible2 || distance2[E-1:SHIFT_BITS] != '0 ? '0 : smaller;
+        smaller3 <= smaller & {(W - 1) {!negligible2 && distance2[E-1:SHIFT_BITS] == '0}};
         larger3 <= larger2;
         exponent3 <= exponent2;
         flags3 <= {sign2, top2 && (larger2[M-1:0] != '0 || opposed2), subtract2};
@@ -144,11 +147,13 @@ module mmul_float_add #(
 
       if (enable[1%ENABLES]) begin : order  // the first step of the alignment shares its LUTs with the swap
         logic [SIGN:0] larger;
-        logic [M-1:0] smaller;
+        logic [M:0] smaller;
+        logic [M+1:0] is_odd;  // the difference of the exponents, as a mask
         larger = swap1 ? b1 : a1;
-        smaller = swap1 ? a1[M-1:0] : b1[M-1:0];
+        smaller = {!SUBNORMALS || !(|bottom1), swap1 ? a1[M-1:0] : b1[M-1:0]};
         larger2 <= {!(&bottom1), larger[M-1:0]};
-        smaller2 <= {!SUBNORMALS || !(|bottom1), smaller, 1'b0} >> difference1[0];
+        is_odd = {(M + 2) {difference1[0]}};
+        smaller2 <= {1'b0, smaller} & is_odd | {smaller, 1'b0} & ~is_odd;
         negligible2 <= !SUBNORMALS && |bottom1;
         exponent2 <= larger[SIGN-1:M] | E'(SUBNORMALS && &bottom1);
         distance2 <= (difference1[E-1:1] ^ {(E - 1) {swap1}}) + (E - 1)'(swap1 && !difference1[0]);

@@ -1,4 +1,6 @@
+import runpy
 from dataclasses import asdict, astuple
+from pathlib import Path
 
 import pytest
 
@@ -19,8 +21,7 @@ from pynq_mmul.hardware.config import DEFAULT_CONFIG, config_names, load_config
 
 # Tighter than the chip's: the default leaves room for the HLS form, and the densest for routing.
 OWN_LIMITS = {DEFAULT_CONFIG: {"luts": 62_000}, "kv260-matmul": {"luts": 76_000, "flip_flops": 150_000}}
-# Long Jacobi chains pass the guideline.
-MORE_CONTROL_SETS = {"kr260": 2500, "kv260-stencil": 2600}
+MAX_HLS_LUTS = 105_000  # of the default, as an HLS report would count them
 FOR_BOARDS = [name for name in config_names() if name != "small"]
 
 KNOWN_DESIGN = """
@@ -80,7 +81,14 @@ def test_the_recorded_area_is_of_todays_rtl_and_fits(name):
     assert recorded, "run: python scripts/area.py --update"
     assert excesses(recorded, budget(config.board)) == [] and recorded["fanout"] <= MAX_FANOUT
     assert excesses(recorded, OWN_LIMITS.get(name, {})) == []
-    assert recorded["control_sets"] <= MORE_CONTROL_SETS.get(name, MAX_CONTROL_SETS)
+    assert recorded["control_sets"] <= MAX_CONTROL_SETS
+
+
+def test_the_default_fits_in_the_hls_form_too():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "estimate_hls.py"))
+    luts, flip_flops, dsps, brams = script["ip_area"](load_config(DEFAULT_CONFIG).engines)
+    used = {"luts": luts, "flip_flops": flip_flops, "dsps": dsps, "brams": brams, "urams": 0}
+    assert excesses(used, budget(KV260) | {"luts": MAX_HLS_LUTS}) == []
 
 
 @pytest.mark.slow

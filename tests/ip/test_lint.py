@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from pynq_mmul.hardware.config import config_names, load_config
@@ -20,3 +22,8 @@ def lint(top, config, folder):
 @pytest.mark.parametrize("config", sorted(CONFIGS.values()))
 def test_verilator_has_no_warning(top, config, tmp_path):
     lint(top, load_config(config), tmp_path)
+
+
+def test_conduction_can_be_left_out(tmp_path):
+    config = load_config("small")
+    lint(RTL_TOP, replace(config, engines=replace(config.engines, jacobi_conduction_width=0)), tmp_path)

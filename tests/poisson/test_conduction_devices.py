@@ -1,5 +1,7 @@
 """Every device gives the bits of NumPy's conduction."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -72,9 +74,10 @@ def test_a_grid_too_large_for_an_opencl_device_is_refused():
         dev.poisson((200, 200))
 
 
-@pytest.mark.slow
-def test_a_configuration_without_conduction_says_so():
-    with pm.open("hls", "kr260") as dev, pytest.raises(pm.DeviceError, match="use the kv260 configuration"):
+def test_a_configuration_without_conduction_says_so(monkeypatch):
+    with pm.open("hls", "small") as dev, pytest.raises(pm.DeviceError, match="use the kv260 configuration"):
+        without = replace(dev.backend.engines, jacobi_conduction_width=0)
+        monkeypatch.setattr(dev.backend.poisson_engine(), "_engines", without)
         dev.jacobi(np.ones((4, 4)), k=2)
 
 

@@ -50,13 +50,17 @@ Bytes exchange() {
   return run(OP_CONDUCTION, encode(job), bytes_of({ALPHA, BETA, SCALE, 0})).bytes;
 }
 
+// The first and the last row are left out of the totals, as a slab's halos are.
+bool is_counted(const Grid &shape, int at) { return at >= shape.columns && at < (shape.rows - 1) * shape.columns; }
+
 bool gives(int kind, const Grid &shape, const Values &in, const Values &side, const Values &weight,
            const Values &expected, const Sums &sums) {
   ConductionJob job = {};
   job.rows = shape.rows;
   job.columns = shape.columns;
   job.kind = kind;
-  job.end_counted = shape.rows;
+  job.first_counted = 1;
+  job.end_counted = shape.rows - 1;
   exchange();
   const Reply reply = run(OP_CONDUCTION, encode(job), bytes_of(in), bytes_of(side), bytes_of(weight));
   const Bytes totals = exchange();
@@ -87,7 +91,7 @@ bool updates_state(int kind, int rows, int columns) {
     const float q = !has_stencil ? 0 : kind == PASS_RESTART ? inflow + given[at] : inflow;
     const Values cell = kind == PASS_SEARCH ? Values{own, q, x[at], u} : Values{p, q, 0, own};
     expected.insert(expected.end(), kind == PASS_READ ? cell.end() - 1 : cell.begin(), cell.end());
-    sums.count(own, kind == PASS_SEARCH ? own * q : q);
+    if (is_counted(v, at)) sums.count(own, kind == PASS_SEARCH ? own * q : q);
   }
   return gives(kind, v, kind == PASS_READ ? Values() : given, kind == PASS_LOAD ? Values() : state,
                repeated({EAST, SOUTH, LOSS, 0}, has_stencil ? cells : 0), expected, sums);
@@ -123,7 +127,7 @@ bool smooths(int kind, int rows, int columns) {
   Values expected = kind == PASS_UP ? e.values : Values();
   for (int at = 0; at < cells; at++) {
     change.values[at] = e.values[at] - change.values[at];
-    if (kind == PASS_UP) sums.count(e.values[at], e.values[at] * r.values[at]);
+    if (kind == PASS_UP && is_counted(e, at)) sums.count(e.values[at], e.values[at] * r.values[at]);
   }
   for (int pair = 0; pair < cells / 2 && kind != PASS_UP; pair++) {
     const int row = 2 * pair / columns, red = 2 * pair + row % 2;
@@ -136,10 +140,10 @@ bool smooths(int kind, int rows, int columns) {
 void check_conduction() {
   if (JACOBI_CONDUCTION_WIDTH == 0) return;
   for (int kind : {PASS_READ, PASS_LOAD, PASS_RESTART, PASS_SEARCH}) {
-    check("conduction's state", updates_state(kind, 3, 8) && updates_state(kind, 2, JACOBI_CONDUCTION_WIDTH));
+    check("conduction's state", updates_state(kind, 4, 8) && updates_state(kind, 3, JACOBI_CONDUCTION_WIDTH));
   }
   for (int kind : {PASS_DOWN, PASS_RESTRICT, PASS_UP}) {
-    check("conduction's V-cycle", smooths(kind, 7, 8) && smooths(kind, 2, JACOBI_CONDUCTION_WIDTH));
+    check("conduction's V-cycle", smooths(kind, 7, 8) && smooths(kind, 3, JACOBI_CONDUCTION_WIDTH));
   }
 }
 

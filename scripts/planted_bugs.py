@@ -16,11 +16,9 @@ STREAMS, REGISTERS = "tests/ip/test_matmul_streams.py", "tests/ip/test_registers
 LAYER_STREAMS = "tests/ip/test_layer_streams.py::test_layer_streams"
 WIDE_LAYER_STREAMS = f"{LAYER_STREAMS}_with_wide_words_and_two_clocks"
 HLS_TEST_BENCH = "tests/ip/test_hls_test_bench.py -k small"
-JACOBI, GRIDS, ANSWERS = (
-    "rtl/jacobi/mmul_jacobi_",
-    "tests/devices/fpga/test_jacobi.py",
-    "tests/poisson/test_multigrid.py tests/poisson/test_estimate.py",
-)
+JACOBI = "rtl/jacobi/mmul_jacobi_"
+RTL_GRIDS, HLS_GRIDS = (f"tests/devices/fpga/test_jacobi.py -k {form}" for form in ("rtl", "hls"))
+ANSWERS = "tests/poisson/test_multigrid.py tests/poisson/test_estimate.py"
 JACOBI_STREAMS, MULTIGRID = "tests/ip/test_jacobi_streams.py", "tests/ip/test_multigrid_streams.py"
 CONDUCTION, CONDUCTION_STREAMS = "rtl/jacobi/mmul_conduction_", "tests/ip/test_conduction_streams.py"
 CONDUCTORS, PLATES = "tests/poisson/test_conduction_devices.py -k hls", "tests/poisson/test_conduction.py"
@@ -29,10 +27,12 @@ BUFFERS, FAULTS, PROGRAMS, SHAPES = (
     f"{FPGA}/test_{name}.py" for name in ("buffers", "faults", "programs", "products")
 )
 LAYERS = "tests/graph tests/operations/test_epilogue.py"
+RTL_LAYERS, HLS_LAYERS = f"{LAYERS} -k rtl", f"{LAYERS} -k hls"
+DATAFLOW = "tests/ip/dataflow/test_dataflow.py"
+KRIA = "tests/devices/kria/"
 HLS_GRAPHS = "tests/graph/test_graphs.py -k hls"
 SEQUENCER = "rtl/sequencer/mmul_sequencer_"
 GRAPHS, WEIGHTS = DRIVER + "matmul/", DRIVER + "matmul/weight_store.py"
-HLS = "tests/devices/fpga/test_products.py tests/ip/test_hls_test_bench.py"
 NETWORK, SPREAD, RANKS = (
     "pynq_mmul/devices/network/",
     "tests/distributed/test_spread.py",
@@ -56,8 +56,10 @@ BUGS = [
     Bug("a block of one pixel never ends", MATMUL + "matmul_sums.sv", "pixel == '0,", "1'b0,", STREAMS),
     Bug("a program goes on after an error", SEQUENCER + "dispatch.sv",
         "!stopped && !failed", "!stopped", PROGRAMS),
-    Bug("padding loses its sign", MATMUL + "matmul_image.sv", "is_signed && padding_byte[7]", "1'b0", LAYERS),
-    Bug("ties round up", MATMUL + "matmul_scaler.sv", " && (shifted[1] || g_stage[3].sticky)", "", LAYERS),
+    Bug("padding loses its sign", MATMUL + "matmul_image.sv",
+        "is_signed && padding_byte[7]", "1'b0", RTL_LAYERS),
+    Bug("ties round up", MATMUL + "matmul_scaler.sv",
+        " && (shifted[1] || g_stage[3].sticky)", "", RTL_LAYERS),
     Bug("the fast clock's halves swapped", MATMUL + "matmul_feeder.sv",
         "toggle != seen", "toggle == seen", "tests/ip/test_clock_crossing.py"),
     Bug("spread pieces share a bank", MATMUL + "matmul_image.sv",
@@ -82,6 +84,10 @@ BUGS = [
         "&& biased[32]", "&& total[31]", LAYER_STREAMS),
     Bug("HLS spread pieces share a bank", "hls/matmul_windows.cpp",
         "const Banks banks(plan.piece_step);", "const Banks banks(1);", HLS_TEST_BENCH),
+    Bug("HLS diagonals go on past their run", "hls/matmul_multiply.cpp",
+        "row == column && !is_zero", "row == column", HLS_TEST_BENCH),
+    Bug("HLS tiles wait in too shallow a FIFO", "hls/matmul.cpp",
+        "variable=tiles depth=64", "variable=tiles depth=8", f"{DATAFLOW} -k layers"),
     Bug("HLS pools keep only the last row", "hls/matmul_windows.cpp",
         "block.starts_sums = block.ends_sums;", "", HLS_TEST_BENCH),
     Bug("HLS has no negative scales", "hls/matmul_results.cpp", "word | 1", "word", HLS_TEST_BENCH),
@@ -96,12 +102,14 @@ BUGS = [
     Bug("long packet not discarded", COMMON + "packet_guard.sv",
         "discarding <= passing && !s_last && final_word;", "discarding <= 1'b0;", STREAMS),
     Bug("write strobes ignored", COMMON + "control.sv", " && s_axi_control_WSTRB[lane])", ")", REGISTERS),
-    Bug("Jacobi keeps a subnormal quarter", JACOBI + "pkg.sv", "8'd3;", "8'd2;", GRIDS),
-    Bug("weights round halves up", JACOBI + "weigh.sv", " && {full2[7], full2[5:0]} != '0", "", GRIDS),
+    Bug("an adder aligns by one place too few", COMMON + "float_add.sv",
+        "{(M + 2) {difference1[0]}}", "'0", "tests/ip/test_float_add.py"),
+    Bug("Jacobi keeps a subnormal quarter", JACOBI + "pkg.sv", "8'd3;", "8'd2;", RTL_GRIDS),
+    Bug("weights round halves up", JACOBI + "weigh.sv", " && {full2[7], full2[5:0]} != '0", "", RTL_GRIDS),
     Bug("tiny coarse values are interpolated", JACOBI + "interpolate.sv",
-        "< mmul_jacobi_pkg::MIN_WEIGHED", "< 8'd3", GRIDS),
+        "< mmul_jacobi_pkg::MIN_WEIGHED", "< 8'd3", RTL_GRIDS),
     Bug("u overtaken in its FIFO", "rtl/jacobi/mmul_jacobi.sv",
-        "(WEIGHTED + 1) * ROW_BEATS", "ROW_BEATS", GRIDS),
+        "(WEIGHTED + 1) * ROW_BEATS", "ROW_BEATS", RTL_GRIDS),
     Bug("multigrid does not wait for g", JACOBI + "feed.sv",
         " && (!multigrid || weight_valid)", "", MULTIGRID),
     Bug("Jacobi's output overrun", "rtl/jacobi/mmul_jacobi.sv",
@@ -115,8 +123,19 @@ BUGS = [
         " && {full3[M], full3[M-2:0]} != '0", "", CONDUCTION_STREAMS),
     Bug("a negative term is one too small", CONDUCTION + "totals.sv",
         " + 64'(negative[4])", "", CONDUCTION_STREAMS),
+    Bug("a slab's upper halo is counted", CONDUCTION + "finish.sv",
+        "row >= 24'(first_counted) && ", "", CONDUCTION_STREAMS),
+    Bug("a fixed cell takes inflow", CONDUCTION + "inflow.sv", "held ? '0 : q", "q", CONDUCTION_STREAMS),
     Bug("HLS counts the coarse levels", "hls/jacobi_conduction_smooth.cpp",
         "plan.counts(at.row - HALF_SWEEPS) && goes_up", "goes_up", CONDUCTORS),
+    Bug("HLS counts a slab's upper halo", "hls/jacobi_conduction.h",
+        "first_counted <= row && ", "", HLS_TEST_BENCH),
+    Bug("HLS lets a fixed cell take inflow", "hls/jacobi_conduction.cpp",
+        "bits_of(loss) & SIGN_BIT ? 0.0f : ", "", CONDUCTORS),
+    Bug("HLS smooths with the other colour's face", "hls/jacobi_conduction_smooth.cpp",
+        "3 - COLOUR", "2 + COLOUR", CONDUCTORS),
+    Bug("HLS states an untrue dependence", "hls/jacobi_conduction.cpp",
+        "RAW distance=7", "RAW distance=8", f"{DATAFLOW} -k conduction"),
     Bug("conduction's strips have no halo", DRIVER + "poisson/conductor.py",
         "self._width, HALF_SWEEPS,", "self._width, 0,", CONDUCTORS),
     Bug("a stale source stays on the board", DRIVER + "poisson/conductor.py",
@@ -126,9 +145,9 @@ BUGS = [
     Bug("repeating sources round at random", "pynq_mmul/poisson/conduction/estimate.py",
         "ROUNDING * _repeating_part(rounded)", "0", PLATES),
     Bug("HLS starts a fixed cell", "hls/jacobi_feed.cpp",
-        "is_mark(cells.g.at[lane]) ? 0 : start", "start", GRIDS),
+        "is_mark(cells.g.at[lane]) ? 0 : start", "start", HLS_GRIDS),
     Bug("a strip's halo is too narrow", DRIVER + "poisson/multigrid_jobs.py",
-        "halo=count + 1", "halo=count", GRIDS),
+        "halo=count + 1", "halo=count", HLS_GRIDS),
     Bug("rounding errors are trusted to cancel", "pynq_mmul/poisson/estimate.py",
         "2 * size + 2 * gain * min(-g.low, g.high)", "2 * size", ANSWERS),
     Bug("the first correction is trusted", "pynq_mmul/poisson/estimate.py",
@@ -140,13 +159,18 @@ BUGS = [
     Bug("an edge absorbs no residual", "pynq_mmul/poisson/coarsening.py",
         "if rows % 2:", "if False:", ANSWERS),
     Bug("HLS lanes unbiased", "hls/matmul_multiply.cpp",
-        "job.a_signed || job.b_signed", "job.a_signed && job.b_signed", HLS),
+        "job.a_signed || job.b_signed", "job.a_signed && job.b_signed", HLS_TEST_BENCH),
     Bug("HLS ties round up", "hls/matmul_results.cpp",
-        " && (halves[1] || (doubled & below_half) != 0)", "", LAYERS),
-    Bug("HLS ignores TKEEP", "hls/packet.h", "fault = ERROR_BAD_KEEP;", "fault = ERROR_NONE;", HLS),
-    Bug("HLS saturates to -127", "hls/matmul_results.cpp", "-128 : 0", "-127 : 0", HLS),
+        " && ((halves & 2) != 0 || is_inexact)", "", HLS_LAYERS),
+    Bug("HLS takes a near tie for a tie", "hls/matmul_results.cpp",
+        "is_inexact |= (halves & ones) != 0;", "is_inexact = (halves & ones) != 0;", HLS_LAYERS),
+    Bug("HLS saturates too soon", "hls/matmul_results.cpp", "NEAR_BITS = 10;", "NEAR_BITS = 8;", HLS_LAYERS),
+    Bug("HLS wraps a large quotient", "hls/matmul_results.cpp", "is_far |= ", "is_far = ", HLS_LAYERS),
+    Bug("HLS ignores TKEEP", "hls/packet.h",
+        "fault = ERROR_BAD_KEEP;", "fault = ERROR_NONE;", HLS_TEST_BENCH),
+    Bug("HLS saturates to -127", "hls/matmul_results.cpp", "-128 : 0", "-127 : 0", HLS_TEST_BENCH),
     Bug("HLS takes a B that does not fit", "hls/matmul.cpp",
-        "plain.b_base + k_tiles * n_tiles", "k_tiles * n_tiles", HLS),
+        "plain.b_base + k_tiles * n_tiles", "k_tiles * n_tiles", HLS_TEST_BENCH),
     Bug("dropped flush of arrays in place", GRAPHS + "schedule.py",
         "buffer().flush()  #", "pass  #", BUFFERS),
     Bug("staging buffers start dirty", DRIVER + "buffers.py", ".flush()  # or its zeros", "  #", BUFFERS),
@@ -177,6 +201,10 @@ BUGS = [
         "(array) % BEAT_BYTES", "(array) % 4", BUFFERS),
     Bug("strided view sent in place", DRIVER + "buffers.py",
         "not array.flags.c_contiguous", "False", FPGA),
+    Bug("the MMCM gets no time to lock", DRIVER + "fabric_clock.py",
+        "time.sleep(LOCK_SECONDS)", "pass", KRIA + "test_clock.py"),
+    Bug("a killed process's buffers are let go", DRIVER + "page_keeper.py",
+        "[mark_file, *handles]", "[mark_file]", KRIA + "test_killed.py"),
     Bug("IP not reset", DRIVER + "cells.py", "self._reset_line.write(0, 1)", "pass", FPGA),
     Bug("another driver's job unnoticed", DRIVER + "runner.py",
         "or not self._cells.is_marked()", "", FPGA),

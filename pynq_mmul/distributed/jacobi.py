@@ -1,16 +1,17 @@
 """`jacobi` on a grid whose rows are split over the boards."""
 
-from itertools import accumulate, pairwise
-
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..poisson.conduction.geometry import Spacing, check_spacing
+from ..poisson.conduction.plate import require_solve
 from ..poisson.jacobi import carry_out
-from ..poisson.problem import check_rows, check_shape
+from ..poisson.problem import check_rows
 from ..poisson.request import check_request
 from ..poisson.solution import GridSolution
+from .conduction import prepare
 from .group import Group
 from .split_domain import SplitDomain
+from .split_rows import stack_rows
 
 
 def jacobi(
@@ -29,12 +30,15 @@ def jacobi(
     hosts = group.hosts
     with hosts.raising_on_all():
         down, across = check_spacing(h)
-        if k is not None or loss is not None or down != across:
-            raise ValueError("k, loss and two spacings need a single device; rings and MPI do not take them")
-        request, problem = check_request(iterations, tol, dtype), check_rows(u, f, down, fixed)
-    rows, columns = problem.u.shape
-    hosts.require_same(**{"the number of columns": columns}, h=down, **vars(request))
-    given = [range(*ends) for ends in pairwise([0, *accumulate(hosts.allgather(rows))])]
-    check_shape((given[-1].stop, columns))
+        request = check_request(iterations, tol, dtype)
+        problem = check_rows(u, f, down, fixed)
+    hosts.require_same(h=down, **vars(request))
+
+    if hosts.on_any(k is not None or loss is not None or down != across):
+        require_solve(request)
+        with group.operation(uses_ip=True):
+            return prepare(group, problem.u.shape, h, fixed, k, loss).solve(problem.u, f, request)
+
+    given = stack_rows(hosts, problem.u.shape)
     with group.operation(uses_ip=True):
-        return carry_out(SplitDomain(group, given, columns, problem.fixed), problem, request)
+        return carry_out(SplitDomain(group, given, problem.u.shape[1], problem.fixed), problem, request)

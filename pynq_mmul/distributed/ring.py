@@ -1,6 +1,7 @@
-"""`pm.cluster`: collectives, Jacobi and matmul on a ring of simulated boards, cycle for cycle."""
+"""`pm.cluster`: collectives, Poisson solvers and matmul on a ring of simulated boards, cycle for cycle."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..devices.network import Call
 from ..hardware.jobs.network import NET_MAX_BOARDS, Collective, Reduction
 from ..poisson.conduction.geometry import Spacing
+from ..poisson.conduction.plate import Plate
 from ..poisson.solution import GridSolution
 from ..support.arguments import check_whole
 from ..support.table import Table
+from .conduction import prepare
 from .engine import EngineCall, run_engine
 from .jacobi import jacobi
 from .lockstep import LockstepGroup
@@ -103,6 +106,19 @@ class Ring(LockstepGroup):
     ) -> GridSolution:
         """As a device's `jacobi`, with the rows split over the boards."""
         return jacobi(self, u, f, h, iterations, tol, fixed, dtype, k, loss)
+
+    def poisson(
+        self,
+        shape: Sequence[int],
+        h: Spacing = 1.0,
+        fixed: ArrayLike | None = None,
+        k: ArrayLike | None = None,
+        loss: ArrayLike | None = None,
+    ) -> Plate:
+        """As a device's `poisson`. Each board keeps a slab of the geometry."""
+        operation = partial(self.operation, uses_ip=True)
+        with operation():
+            return Plate(prepare(self, shape, h, fixed, k, loss), operation)
 
     def matmul(
         self,

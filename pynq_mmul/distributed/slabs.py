@@ -142,8 +142,8 @@ class HostSlab(SwappingSlab):
         block = np.zeros((max(map(len, step.rows)), self._partition.shapes[step.level][1]), np.float32)
         if self.on_device:
             own = step.rows[step.rank]
-            block[: len(own)] = self.on_device.read(step.level, "g", as_slice(own))
+            block[: len(own)] = self.on_device.read(step.level, step.field, as_slice(own))
         blocks = yield from self._rank.allgather(block)
         if self.on_device:
             parts = [block[: len(rows)] for block, rows in zip(blocks, step.rows, strict=False)]
-            self.on_device.write(step.level, "g", ALL_ROWS, np.concatenate(parts))
+            self.on_device.write(step.level, step.field, ALL_ROWS, np.concatenate(parts))

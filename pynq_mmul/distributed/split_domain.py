@@ -1,11 +1,6 @@
-"""A grid whose rows are split over the boards, with a slab on each. It does the same sums as one device.
-
-There are three sets of rows. A process is *given* any rows by its caller. Its boards *own* those that the
-partition says, and *hold* those with their halos. Rows move from the first to the last when a grid is opened.
-"""
+"""A grid whose rows are split over the boards, with a slab on each. It does the same sums as one device."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from functools import cached_property
 
 import numpy as np
@@ -30,73 +25,53 @@ from ..poisson.domain import Domain, OpenGrid
 from ..poisson.partition import Partition
 from .group import Group, LinkedRank
 from .slabs import Slab, SlabContents, open_slabs
+from .split_rows import SplitRows
 
 # An exchange by the host is slow, so plain sweeps have deep halos: an eighth of a slab, within these limits.
 MIN_HOST_HALO_ROWS, MAX_HOST_HALO_ROWS = 16, 96
 
 
-class SplitDomain(Domain):
+class SplitDomain(SplitRows, Domain):
     """`given` is the rows that each process has, and `fixed` is in this one's."""
 
     def __init__(self, group: Group, given: Sequence[range], columns: int, fixed: np.ndarray | None) -> None:
-        self._group, self._hosts, self._given, self._fixed = group, group.hosts, given, fixed
-        self.shape, self.rows = (given[-1].stop, columns), given[group.hosts.rank]
+        super().__init__(group, given, columns)
+        self._fixed = fixed
 
     def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:
         source = self._common_source(source)
         partition = self._sweep_partition if method is Method.SWEEPS else self._multigrid_partition
-        held = [span.held for span in self._spans(partition, 0)]
+        held = self.spans(partition)[self._hosts.rank].held
         columns = self.shape[1]
         with self._hosts.raising_on_all():
             given_u = filled((len(self.rows), columns), u)
             given_g = filled((len(self.rows) if source >= SourceKind.VARYING else 1, columns), g)
-        held_u = self._hosts.move_rows(given_u, self._given, held)
-        held_g = (
-            self._hosts.move_rows(given_g, self._given, held) if source >= SourceKind.VARYING else given_g
-        )
+        held_u = self.as_held(partition, given_u)
+        held_g = self.as_held(partition, given_g) if source >= SourceKind.VARYING else given_g
         del given_u, given_g
 
         contents = []
         for rank, levels in self._levels_of_ranks(method, partition).items():
             span = partition.span(0, rank)
-            rows = within(held[self._hosts.rank], span.held)
+            rows = within(held, span.held)
             own_g = held_g[rows] if source >= SourceKind.VARYING else held_g
             hierarchy = Hierarchy(method, levels, source, span.own)
             contents.append(SlabContents(hierarchy, copying(held_u[rows]), copying(own_g)))
-        slabs = open_slabs(self._group, partition, method, contents)
+        slabs = open_slabs(self.group, partition, method, contents)
         return SplitGrid(self, partition, slabs)
-
-    def largest(self, *values: float) -> Sequence[float]:
-        return np.max(self._hosts.allgather(values), axis=0).tolist()
-
-    def with_neighbours(self, u: np.ndarray) -> np.ndarray:
-        wanted = [Span.around(rows, 1, self.shape[0]).held for rows in self._given]
-        return self._hosts.move_rows(u, self._given, wanted)
-
-    def raising_on_all(self) -> AbstractContextManager[None]:
-        return self._hosts.raising_on_all()
 
     def drive(self, slabs: Sequence[Slab], steps: Sequence[GridStep]) -> Maxima:
         """Runs the steps on all the slabs together."""
-        return self._group.drive([slab.run(steps) for slab in slabs])[0]
-
-    def as_given(self, partition: Partition, owned: np.ndarray) -> np.ndarray:
-        """This process's rows of level 0, from those that its boards own."""
-        return self._hosts.move_rows(owned, [span.owned for span in self._spans(partition, 0)], self._given)
+        return self.group.drive([slab.run(steps) for slab in slabs])[0]
 
     def _common_source(self, source: SourceKind) -> SourceKind:
         """Processes may differ even in a constant `f`, so only all zeros stay a single row."""
         common = SourceKind(self._hosts.maximum(source))
         return SourceKind.VARYING if common is SourceKind.CONSTANT and self._hosts.size > 1 else common
 
-    def _spans(self, partition: Partition, level: int) -> list[Span]:
-        """Of each process's boards together."""
-        boards = len(self._group.local_ranks)
-        return [partition.span(level, first, boards) for first in range(0, self._group.size, boards)]
-
     @cached_property
     def _sweep_partition(self) -> Partition:
-        rank, ranks = self._group.local_ranks[0], self._group.size
+        rank, ranks = self.group.local_ranks[0], self.group.size
         if isinstance(rank, LinkedRank):
             halo = rank.backend.engines.jacobi_stages
         else:
@@ -105,10 +80,10 @@ class SplitDomain(Domain):
 
     @cached_property
     def _multigrid_partition(self) -> Partition:
-        return Partition.for_multigrid(self.shape, self._group.size)
+        return Partition.for_multigrid(self.shape, self.group.size)
 
     def _ranks_with_slabs(self, partition: Partition) -> list[int]:
-        return [rank.rank for rank in self._group.local_ranks if rank.rank < partition.slabs]
+        return [rank.rank for rank in self.group.local_ranks if rank.rank < partition.slabs]
 
     def _levels_of_ranks(self, method: Method, partition: Partition) -> dict[int, list[Level]]:
         if method is Method.MULTIGRID:
@@ -125,7 +100,7 @@ class SplitDomain(Domain):
         for rank in self._ranks_with_slabs(partition):
             held = [partition.span(level, rank).held for level in range(len(partition.shapes))]
             own_terms = [
-                array[within(self._spans(partition, level)[self._hosts.rank].held, held[level])]
+                array[within(self.spans(partition, level)[self._hosts.rank].held, held[level])]
                 for level, array in enumerate(terms, 1)
             ]
             levels[rank] = make_levels(self.shape, own_terms, held)
@@ -138,10 +113,10 @@ class SplitDomain(Domain):
         fine, have = np.ascontiguousarray(fine), self._given
         terms = []
         for level, (rows, columns) in enumerate(partition.shapes[:-1]):
-            spans = self._spans(partition, level)
+            spans = self.spans(partition, level)
             needed = [Span.around(span.owned, obstacles.REACH, rows, alignment=2).held for span in spans]
             around = hosts.move_rows(fine, have, needed)
-            coarse_spans = self._spans(partition, level + 1)
+            coarse_spans = self.spans(partition, level + 1)
             fine, have = np.empty((0, coarser(columns)), np.float32), [span.owned for span in coarse_spans]
             if len(around):
                 first = needed[hosts.rank].start // 2
@@ -161,9 +136,8 @@ class SplitGrid:
         return self._domain.drive(self._slabs, steps)
 
     def read_own_rows(self) -> np.ndarray:
-        nothing = np.empty((0, self._domain.shape[1]), np.float32)
         parts = [slab.read_own_rows() for slab in self._slabs if slab.on_device]
-        return self._domain.as_given(self._partition, np.concatenate([nothing, *parts]))
+        return self._domain.as_given(self._partition, parts)
 
     def close(self) -> None:
         for slab in self._slabs:

@@ -14,6 +14,6 @@ except (ImportError, RuntimeError) as error:  # its wheels raise the second when
     ) from error
 
 from .communicator import OffloadedComm, offload
-from .solvers import jacobi, matmul, my_rows, run_engine
+from .solvers import jacobi, matmul, my_rows, poisson, run_engine
 
-__all__ = ["MPI", "OffloadedComm", "jacobi", "matmul", "my_rows", "offload", "run_engine"]
+__all__ = ["MPI", "OffloadedComm", "jacobi", "matmul", "my_rows", "offload", "poisson", "run_engine"]

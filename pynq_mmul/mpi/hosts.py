@@ -17,7 +17,7 @@ PIECE_BYTES = 1 << 20  # MPI moves data only while it is polled, and each piece 
 
 
 class MpiHosts(Hosts):
-    """A communicator's ranks. `transfer` could meet the program's messages, but for `private_hosts`."""
+    """A communicator's ranks. `transfer` could meet the program's messages, but for `on_duplicate`."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self._comm, self.rank, self.size = MPI.Intracomm(comm), comm.rank, comm.size
@@ -52,16 +52,26 @@ class MpiHosts(Hosts):
         """Returns whether all ranks came in time."""
         return poll(self._comm.Ibarrier().Test, seconds)
 
+    @contextmanager
+    def on_duplicate(self) -> Iterator[None]:
+        """Within the block it uses a duplicate of its communicator, which no other message can reach."""
+        original = self._comm
+        duplicate, request = original.Idup()
+        poll(request.Test)
+        try:
+            self._comm = duplicate
+            yield
+        finally:
+            self._comm = original
+            duplicate.Free()
+
 
 @contextmanager
 def private_hosts(comm: MPI.Intracomm) -> Iterator[MpiHosts]:
     """The same ranks, on a duplicate of `comm`."""
-    duplicate, request = MPI.Intracomm(comm).Idup()
-    poll(request.Test)
-    try:
-        yield MpiHosts(duplicate)
-    finally:
-        duplicate.Free()
+    hosts = MpiHosts(comm)
+    with hosts.on_duplicate():
+        yield hosts
 
 
 def _pieces(array: np.ndarray) -> list[np.ndarray]:

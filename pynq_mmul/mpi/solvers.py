@@ -1,6 +1,6 @@
-"""Jacobi and matmul with one rank a board. Each rank gives and gets only its own rows."""
+"""Poisson solvers and matmul with one rank a board. Each rank gives and gets only its own rows."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,15 +9,19 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..distributed.board import BoardGroup
+from ..distributed.conduction import prepare
 from ..distributed.engine import EngineCall
 from ..distributed.engine import run_engine as run_engines
-from ..distributed.hosts import share_of
+from ..distributed.hosts import Hosts, share_of
 from ..distributed.jacobi import jacobi as distributed_jacobi
 from ..distributed.matmul import matmul as distributed_matmul
+from ..errors import DeviceError
 from ..poisson.conduction.geometry import Spacing
+from ..poisson.conduction.plate import Plate
 from ..poisson.solution import GridSolution
+from ..support.interrupts import interrupt_safe_context
 from .communicator import OffloadedComm, offload
-from .hosts import private_hosts
+from .hosts import MpiHosts, private_hosts
 
 
 def my_rows(comm: MPI.Intracomm, count: int) -> slice:
@@ -43,6 +47,38 @@ def jacobi(
     """
     with _group_of(comm, "jacobi") as group:
         return distributed_jacobi(group, u, f, h, iterations, tol, fixed, dtype, k, loss)
+
+
+def poisson(
+    comm: MPI.Intracomm,
+    shape: Sequence[int],
+    h: Spacing = 1.0,
+    fixed: ArrayLike | None = None,
+    k: ArrayLike | None = None,
+    loss: ArrayLike | None = None,
+) -> Plate:
+    """As a device's `poisson`. `shape` and all grids, here and in `solve`, are of this rank's rows.
+
+    Every rank makes each call to the plate's `solve`.
+    """
+    offloaded = _with_board(comm)
+    assert offloaded.board
+    hosts = MpiHosts(offloaded)
+    is_linked = _can_use_links(offloaded, hosts)
+    group = BoardGroup(hosts, offloaded.board, is_linked, "poisson")
+
+    @interrupt_safe_context
+    def operation() -> Generator[None, None, None]:
+        if not offloaded:
+            raise ValueError("this plate's communicator has been freed")
+        with hosts.on_duplicate():
+            if is_linked and not _can_use_links(offloaded, hosts):
+                raise DeviceError("this plate is on a ring, which serves only the thread that opened it")
+            with group.operation(uses_ip=True):
+                yield
+
+    with operation():
+        return Plate(prepare(group, shape, h, fixed, k, loss), operation)
 
 
 def matmul(
@@ -71,10 +107,16 @@ def run_engine(comm: MPI.Intracomm, call: EngineCall) -> np.ndarray:
 
 @contextmanager
 def _group_of(comm: MPI.Intracomm, task: str) -> Iterator[BoardGroup]:
-    if not (isinstance(comm, OffloadedComm) and comm.board):
-        comm = offload(comm)
+    comm = _with_board(comm)
     assert comm.board
     with private_hosts(comm) as hosts:
-        can_use_links = comm.offloads and comm.board.serves_this_thread()
-        is_linked = not hosts.on_any(not can_use_links)
-        yield BoardGroup(hosts, comm.board, is_linked, task)
+        yield BoardGroup(hosts, comm.board, _can_use_links(comm, hosts), task)
+
+
+def _with_board(comm: MPI.Intracomm) -> OffloadedComm:
+    return comm if isinstance(comm, OffloadedComm) and comm.board else offload(comm)
+
+
+def _can_use_links(comm: OffloadedComm, hosts: Hosts) -> bool:
+    """Whether every rank can."""
+    return not hosts.on_any(not (comm.offloads and comm.board and comm.board.serves_this_thread()))

@@ -110,7 +110,8 @@ class Accelerator(OpenDevice):
         """
         with self.operation():
             geometry = make_geometry(shape, h, fixed, k, loss)
-            return Plate(ConductionSolver(self.backend.poisson_engine(), geometry), self.operation)
+            solver = ConductionSolver(self.backend.poisson_engine().open_conductor, geometry)
+            return Plate(solver, self.operation)
 
     def solve(
         self, a: ArrayLike, b: ArrayLike, tol: float = 1e-10, iterations: int | None = None

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
@@ -19,6 +18,7 @@ from ..devices.poisson.levels import (
     SourceKind,
 )
 from .coarsening import make_levels
+from .given_rows import GivenRows
 from .obstacles import diagonal_terms
 from .problem import Poisson
 
@@ -38,30 +38,12 @@ class OpenGrid(Protocol):
     def close(self) -> None: ...
 
 
-class Domain(ABC):
-    """The devices and processes that solve one grid.
-
-    Each process has some of its rows, and all make the same calls in the same order.
-    """
-
-    shape: tuple[int, int]
-    rows: range  # this process's
+class Domain(GivenRows, ABC):
+    """The devices and processes that solve one grid."""
 
     @abstractmethod
     def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:
         """Puts this process's rows on the devices. `read_own_rows` gives the same ones back."""
-
-    def largest(self, *values: float) -> Sequence[float]:
-        """Of each value, over all the processes."""
-        return values
-
-    def with_neighbours(self, u: np.ndarray) -> np.ndarray:
-        """The process's rows, with the row before and the row after them where the grid has those."""
-        return u
-
-    def raising_on_all(self) -> AbstractContextManager[None]:
-        """For a block that does not communicate. If it raises in any process, it does so in all."""
-        return nullcontext()
 
     def boundary(self) -> list[Any]:
         """Indices for the grid's outermost cells in the process's rows."""
@@ -74,7 +56,7 @@ class OneDevice(Domain):
 
     def __init__(self, engine: PoissonEngine, problem: Poisson) -> None:
         rows, columns = problem.u.shape
-        self.shape, self.rows = (rows, columns), range(rows)
+        super().__init__((rows, columns))
         self._engine, self._fixed = engine, problem.fixed
 
     def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:

@@ -7,11 +7,15 @@ from ..devices.host import as_slices
 from ..devices.poisson.levels import HALO, Correct, Field, GridStep, Restrict, Sweep
 from ..devices.poisson.spans import Span
 from ..devices.poisson.swaps import Exchange, Gather, SlabStep
+from ..hardware.jobs.conduction import HALF_SWEEPS
 from .coarsening import level_shapes
 
 MIN_MULTIGRID_SLAB_ROWS = 2 * HALO  # of the finest level
 SMOOTHED_ROWS = HALO - 2  # the halo rows that can reach a slab's own in one step of multigrid
 INTERPOLATED_ROWS = SMOOTHED_ROWS // 2 + 1  # those of the next level that lie under them
+# Conduction swaps rows only on the V-cycle's way down, and these last until the next swap. The pass up spoils
+# HALF_SWEEPS of them, the inflow one, and the next pass down HALF_SWEEPS more.
+CONDUCTION_HALO = 2 * HALF_SWEEPS + 1
 
 
 class Partition:
@@ -21,7 +25,7 @@ class Partition:
     """
 
     def __init__(
-        self, shapes: Sequence[tuple[int, int]], ranks: int, slabs: int, halo: int, alignment: int
+        self, shapes: Sequence[tuple[int, ...]], ranks: int, slabs: int, halo: int, alignment: int
     ) -> None:
         self.shapes, self.slabs, self.halo, self._alignment = shapes, slabs, halo, alignment
         each, spare = divmod(shapes[0][0] - 2, slabs)
@@ -44,6 +48,13 @@ class Partition:
         """Each slab's rows start on an even one, which keeps the cells' colours."""
         slabs = max(1, min(ranks, shape[0] // MIN_MULTIGRID_SLAB_ROWS))
         return cls(level_shapes(shape), ranks, slabs, HALO, alignment=2)
+
+    @classmethod
+    def for_conduction(cls, shapes: Sequence[tuple[int, ...]], ranks: int, can_split: bool) -> "Partition":
+        """Every rank has a slab that is at least as thick as a halo, or else the first has all the rows."""
+        inner_rows = shapes[0][0] - 2
+        slabs = ranks if can_split and inner_rows >= ranks * CONDUCTION_HALO else 1
+        return cls(shapes, ranks, slabs, CONDUCTION_HALO, alignment=2)
 
     def owned(self, level: int, rank: int, count: int = 1) -> range:
         """By `count` ranks together, from `rank` on."""
@@ -72,14 +83,17 @@ class Partition:
                 yield step
                 yield from self._swaps_after(rank, step)
 
+    def swap_going_down(self, rank: int, level: int, depth: int) -> Exchange | Gather:
+        """What shares a level's right-hand side. The levels after the one that is gathered need nothing."""
+        if level < self.split_levels:
+            return self._exchange(rank, level, "g", depth)
+        return Gather(level, "g", tuple(self.owned(level, slab) for slab in range(self.slabs)), rank)
+
     def _swaps_after(self, rank: int, step: GridStep) -> Iterator[SlabStep]:
         if isinstance(step, Correct) and 0 < step.level < self.split_levels:
             yield self._exchange(rank, step.level, "u", INTERPOLATED_ROWS)
-        elif isinstance(step, Restrict) and step.level + 1 < self.split_levels:
-            yield self._exchange(rank, step.level + 1, "g", SMOOTHED_ROWS)
-        elif isinstance(step, Restrict) and step.level + 1 == self.split_levels:
-            level = step.level + 1
-            yield Gather(level, tuple(self.owned(level, slab) for slab in range(self.slabs)), rank)
+        elif isinstance(step, Restrict) and step.level < self.split_levels:
+            yield self.swap_going_down(rank, step.level + 1, SMOOTHED_ROWS)
 
     def _exchange(self, rank: int, level: int, field: Field, depth: int) -> Exchange:
         return Exchange(level, field, depth, self.span(level, rank))

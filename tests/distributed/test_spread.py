@@ -79,10 +79,7 @@ def test_an_answer_in_float64_with_an_obstacle(ring_of):
     assert np.abs(solution.u - direct_poisson(problem.u, fixed=problem.fixed)).max() <= 1e-12
 
 
-@pytest.mark.parametrize("conduction", [{"k": 2}, {"loss": 1}, {"h": (1, 2)}])
-def test_conduction_is_refused_by_name(ring_of, conduction):
-    with pytest.raises(ValueError, match="need a single device"):
-        ring_of(2).jacobi(np.ones((8, 8)), **conduction)
+def test_two_equal_spacings_are_one(ring_of):
     assert ring_of(2).jacobi(np.ones((8, 8)), h=(2, 2), iterations=1).change == 0
 
 

@@ -85,6 +85,15 @@ def check_jacobi_command():
         assert RANK or Path("u.png").read_bytes().startswith(b"\x89PNG")
 
 
+def check_conduction_command():
+    u, k = rng.random((2, 10 * SIZE + 2, 7))
+    with own_folder(u=u, k=k, minus=-k, one=np.array(2.0), mask=u > 0.9):
+        alike("jacobi u.csv --loss k.csv -f one.npy --spacing 1,2 --dtype float64")
+        said = alike("jacobi u.npy --k k.npy --loss 0.5 --fixed mask.npy -o out.npy", "hls --config small")
+        assert RANK or "over the links" in said
+        refused("jacobi u.npy --k minus.npy", 0, "minus.npy: row 1, column 1 of the grid")
+
+
 def check_matmul_command():
     a, b = rng.integers(0, 256, (2, 7, 20)), rng.integers(-128, 128, (2, 20, 5))
     with own_folder(a=a[0], b=b[0], row=a[0, 0], column=b[0, :, 0], stack_a=a, stack_b=b):

@@ -1,6 +1,6 @@
-"""Jacobi and matmul with one rank a board, against NumPy."""
+"""Poisson solvers and matmul with one rank a board, against NumPy."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ import pytest
 import pynq_mmul as pm
 from pynq_mmul import mpi
 from tests.devices.checks import reference_sweeps
+from tests.poisson.conduction_cases import Equations
 
 from .rank import RANK, SIZE, new_comm, shared_comm
 
@@ -18,6 +19,10 @@ LAST = SIZE - 1
 def comms():
     """Two with links, and two without."""
     return shared_comm(), new_comm("rtl"), new_comm("numpy"), new_comm("numpy" if RANK else "hls")
+
+
+def odd(value, usual):
+    return value if RANK == LAST else usual
 
 
 def check_jacobi_has_the_bits_of_one_device():
@@ -52,6 +57,63 @@ def check_multigrid_has_the_bits_of_one_device():
             )
 
 
+def assert_same_in_rows(solution, expected, rows):
+    assert (solution.history, solution.error) == (expected.history, expected.error)
+    assert solution.u.tobytes() == expected.u[rows].tobytes()
+
+
+def check_conduction_has_the_bits_of_one_device():
+    """Two floating regions cross the ranks' rows, and the sources have both signs. Rank 1 gives no rows."""
+    rng = np.random.default_rng(9)
+    u, f, k = rng.random((3, 10 * SIZE + 3, 9))
+    k[[0, -1]] = k[:, [0, 4, -1]] = 0
+    equations = Equations(u.shape, k=k, h=(1, 2))
+    f = equations.balanced(f).reshape(u.shape)
+    cuts = [0, *[len(u) if SIZE == 2 else 5] * 2, *range(7, SIZE + 4), len(u)]
+    for comm, dtype in zip(comms()[::2], (np.float32, np.float64), strict=True):
+        for rows in mpi.my_rows(comm, len(u)), slice(*cuts[RANK : RANK + 2]):
+            solution = mpi.jacobi(comm, u[rows], f[rows], h=(1, 2), k=k[rows], dtype=dtype)
+            assert_same_in_rows(solution, pm.open("numpy").jacobi(u, f, h=(1, 2), k=k, dtype=dtype), rows)
+            assert np.abs(solution.u - equations.solve(u, f)[rows]).max(initial=0) <= solution.error
+
+
+def check_a_plate_takes_a_grid_or_a_number_from_each_rank():
+    shape = 11 * SIZE, 6
+    rows, last_rows = mpi.my_rows(shared_comm(), shape[0]), slice(11 * LAST, None)
+    u, f, loss, fixed = np.zeros((4, *shape))
+    u[last_rows], f[last_rows], loss[last_rows], fixed[-4, 2] = 3, 0.5, 0.25, 1
+    reference = pm.open("numpy").poisson(shape, fixed=fixed, loss=loss)
+    cold = reference.solve(u, f)
+    for comm in comms()[1::2]:
+        if RANK == LAST:
+            plate = mpi.poisson(comm, u[rows].shape, fixed=fixed[rows], loss=0.25)
+            assert_same_in_rows(plate.solve(3, 0.5), cold, rows)
+        else:
+            plate = mpi.poisson(comm, u[rows].shape)
+            assert_same_in_rows(plate.solve(u[rows]), cold, rows)
+        assert_same_in_rows(plate.solve(cold.u[rows], 1.1 * f[rows]), reference.solve(cold.u, 1.1 * f), rows)
+
+
+def check_bad_conduction_on_one_rank_is_named_on_all():
+    grid = np.ones((11, 5))
+    for comm in comms()[::2]:
+        plate = mpi.poisson(comm, grid.shape, k=2)
+        for message, call in (
+            (r"k\[0, 0\]: -1.0 is negative", partial(mpi.jacobi, comm, grid, k=odd(-grid, None))),
+            ("loss must have the grid's shape", partial(mpi.poisson, comm, (11, 5), loss=odd(grid.T, grid))),
+            ("the number of columns is 4", partial(mpi.poisson, comm, (11, odd(4, 5)))),
+            (r"h is \(1.0, 2.0\)", partial(mpi.jacobi, comm, grid, h=odd((1, 2), 1))),
+            ("f: nan is not", partial(plate.solve, grid, odd(np.nan, 1))),
+            ("tol is 0.1", partial(plate.solve, grid, tol=odd(0.1, None))),
+        ):
+            with pytest.raises(ValueError, match=f"^rank {LAST}: {message}"):
+                call()
+        k = np.pad(np.ones((11 * SIZE - 2, 3)), 1)[11 * RANK :][:11]
+        with pytest.raises(ValueError, match=r"^the sources cannot balance"):
+            mpi.jacobi(comm, grid, odd(1, 0), k=k)
+        assert plate.solve(grid).converged
+
+
 def check_halos_use_the_pipes():
     comm = comms()[1]
     mpi.jacobi(comm, np.ones((12, 8)), iterations=30)
@@ -77,9 +139,6 @@ def check_a_layer_is_the_roots():
 
 
 def check_bad_input_on_one_rank_is_named_on_all_and_spoils_nothing():
-    def odd(value, usual):
-        return value if RANK == LAST else usual
-
     grid, ones = np.ones((4, 5)), np.ones((2, 2))
     for comm in comms()[::2]:
         for message, solve, *arguments in (

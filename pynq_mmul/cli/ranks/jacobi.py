@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,17 +27,17 @@ def _solve(hosts: Hosts, args: argparse.Namespace) -> int:
     with hosts.raising_on_all():
         if hosts.rank == 0:
             poisson.check_arguments(args)
-        if poisson.is_conduction(args):
-            raise ValueError("--k, --loss and two spacings need a single device; run without mpiexec")
     if args.grid is None:
         shape = args.size or poisson.DEFAULT_SIZE
         with hosts.raising_on_all():
             problem = poisson.built_in(args, own_rows(hosts, shape[0]))
+    elif poisson.is_conduction(args):
+        problem, shape = _read_conduction(hosts, args)
     else:
         problem, shape = _read_slabs(hosts, args)
 
     with open_group(hosts, args, "jacobi") as group:
-        solution = jacobi(group, *poisson.arguments_of_jacobi(args, problem))
+        solution = jacobi(group, *poisson.arguments_of_jacobi(args, problem), k=problem.k, loss=problem.loss)
     write_rows(hosts, solution.u, args.output)
     distances = hosts.allgather(poisson.distance_from_exact(problem, solution))
     whole = replace(solution, u=np.broadcast_to(np.float32(0), shape))  # which is here only for its shape
@@ -69,6 +70,20 @@ def _read_slabs(hosts: Hosts, args: argparse.Namespace) -> tuple[Problem, tuple[
     with hosts.raising_on_all(), poisson.naming_files(args, own_rows(hosts, shape[0]).start):
         poisson.check_values(args, check_rows(u, f, h, fixed))
     return Problem(u, f, h, fixed=fixed), shape
+
+
+def _read_conduction(hosts: Hosts, args: argparse.Namespace) -> tuple[Problem, tuple[int, int]]:
+    """Rank 0 reads and checks the files whole, since every rank will work out the whole geometry anyway."""
+    with hosts.raising_on_all():
+        whole = poisson.set_up(args) if hosts.rank == 0 else None
+
+    def own_part(name: str) -> Any:
+        """This rank's rows of a grid. A number, or None, goes to all as it is."""
+        value: Any = getattr(whole, name, None)
+        return scatter(hosts, value) if hosts.from_first(np.ndim(value)) else hosts.from_first(value)
+
+    parts = {name: own_part(name) for name in ("u", "f", "fixed", "k", "loss")}
+    return Problem(h=poisson.spacing(args), **parts), hosts.from_first(whole and whole.u.shape)
 
 
 def _open(path: str) -> np.ndarray:

@@ -38,7 +38,7 @@ class Smoother:
 
 
 class Scaled(NamedTuple):
-    """A grid of any real type and strides, and the power of two that brings it into the device's units."""
+    """One number or any real grid, and the power of two that brings it into the device's units."""
 
     values: np.ndarray
     scale: float
@@ -47,6 +47,9 @@ class Scaled(NamedTuple):
         is_single = self.values.dtype == np.float32 and 2.0**-126 <= self.scale <= 2.0**127
         product_type = np.float32 if is_single else np.float64
         np.multiply(self.values, self.scale, out=out, dtype=product_type, casting="same_kind")
+
+    def in_rows(self, rows: slice) -> "Scaled":
+        return Scaled(self.values[rows], self.scale) if self.values.ndim else self
 
 
 class Totals(NamedTuple):

@@ -11,6 +11,10 @@ class Span:
     held: range
 
     @classmethod
+    def whole(cls, length: int) -> "Span":
+        return cls(range(length), range(length))
+
+    @classmethod
     def around(cls, owned: range, halo: int, length: int, alignment: int = 1) -> "Span":
         """With a halo that stays within `length`, and starts on a multiple of `alignment`."""
         if not owned:

@@ -18,9 +18,10 @@ class Exchange:
 
 @dataclass(frozen=True)
 class Gather:
-    """Gives every slab the whole of a level's `g`, of which each rank has worked out some `rows`."""
+    """Gives every slab the whole of a level's field, of which each rank has worked out some `rows`."""
 
     level: int
+    field: Field
     rows: tuple[range, ...]
     rank: int
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from ...devices.poisson.conductor import Conductor, Scaled
 from ...hardware.jobs.conduction import MAX_TERM_LOG2, MIN_VALUE_LOG2
+from ..given_rows import GivenRows
 from .geometry import MIN_CONDUCTANCE, Geometry
 
 ROUNDING = 2.0**-24
@@ -63,7 +64,7 @@ class Noise:
 
 def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity:
     heating = _measure_heating(geometry, conductor)
-    cells, loss = max(geometry.free.size - len(geometry.held), 1), geometry.loss
+    cells, loss = max(geometry.free_cells, 1), geometry.loss
     scatter = max(heating / math.sqrt(cells), min(heating, math.sqrt(heating / geometry.least_conductance)))
 
     # A coarse cell that covers two materials treats them as one, and so may make a mode too stiff by their
@@ -85,7 +86,7 @@ def _measure_heating(geometry: Geometry, conductor: Conductor) -> float:
     """By one V-cycle. That makes up to three times too much of a pin's resistance, which a step corrects."""
     conductor.load(Scaled(np.zeros((), np.float32), 1.0), Scaled(np.ones((), np.float32), 1.0))
     conductor.restart(0.0)
-    cells = geometry.free.size
+    cells = geometry.cells
     scale = 2.0 ** (MAX_TERM_LOG2 - math.frexp(256 * cells * cells / geometry.least_conductance)[1])
     rz, largest_term, heating = conductor.precondition(1.0, scale)
     is_resolved = rz > cells << 8 and cells * largest_term * scale < 2.0 ** (MAX_TERM_LOG2 - 4)
@@ -94,30 +95,36 @@ def _measure_heating(geometry: Geometry, conductor: Conductor) -> float:
     return heating
 
 
-def round_sources(f: Scaled, free: np.ndarray) -> tuple[Scaled, Noise]:
-    """A float32 copy of a grid of sources with both signs, and its noise."""
-    exact = np.multiply(f.values, f.scale, dtype=np.float64)
-    exact *= free
+def round_sources(f: Scaled, geometry: Geometry) -> tuple[Scaled, Noise]:
+    """A float32 copy of a grid of sources with both signs, and its noise.
+
+    Sums go along the rows first, so that they have the same bits however MPI ranks share the rows.
+    """
+    given = geometry.given
+    exact = np.multiply(np.broadcast_to(f.values, geometry.shape), f.scale, dtype=np.float64, order="C")
+    exact *= geometry.free
     rounded = exact.astype(np.float32)
-    mean_square = float(np.einsum("ij,ij->", exact, exact)) / np.count_nonzero(free)
+    mean_square = float(given.stacked(np.einsum("ij,ij->i", exact, exact)).sum()) / geometry.free_cells
     exact -= rounded
-    down, across = (range(0, side, -(-side // SOURCE_BLOCKS)) for side in free.shape)
-    sums = np.add.reduceat(np.add.reduceat(exact, across, axis=1), down, axis=0)
-    steady = float(np.abs(sums).sum()) / np.count_nonzero(free)
-    steady += ROUNDING * _repeating_part(rounded)
+    down, across = (range(0, side, -(-side // SOURCE_BLOCKS)) for side in given.shape)
+    sums = np.add.reduceat(given.stacked(np.add.reduceat(exact, across, axis=1)), down, axis=0)
+    steady = float(np.abs(sums).sum()) / geometry.free_cells
+    steady += ROUNDING * _repeating_part(rounded, given)
     return Scaled(rounded, 1.0), Noise(steady, ROUNDING * math.sqrt(mean_square))
 
 
-def _repeating_part(f: np.ndarray) -> float:
+def _repeating_part(f: np.ndarray, given: GivenRows) -> float:
     """Where sources repeat, so can the rounding errors of their residuals, which then add up like one error.
 
     This is the root mean product of two cells' sources, where unlike cells count as zero. It is taken from a
     sample. Two cells are alike if they and their next neighbours agree in their leading bits.
     """
-    cells, bits = _sample(f.size - f.shape[1]), f.view(np.uint32).ravel()
-    own, east, south = (bits[cells + step].astype(np.int64) >> 14 for step in (0, 1, f.shape[1]))
+    rows, columns = given.shape
+    cells = _sample((rows - 1) * columns)
+    samples = [given.stacked(f.ravel()[given.among_own(cells + step)]) for step in (0, 1, columns)]
+    own, east, south = (values.view(np.uint32).astype(np.int64) >> 14 for values in samples)
     _, first, counts = np.unique(own << 36 | east << 18 | south, return_index=True, return_counts=True)
-    squares = np.square(f.ravel()[cells[first]], dtype=np.float64)
+    squares = np.square(samples[0][first], dtype=np.float64)
     return math.sqrt(float((squares * counts * (counts - 1)).sum())) / len(cells)
 
 

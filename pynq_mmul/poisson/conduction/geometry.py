@@ -1,15 +1,17 @@
 """The equations of one conduction problem: checked, and scaled into the range that devices work in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...devices.poisson.conductor import HELD, Stencil
+from ...devices.poisson.spans import Span, as_slice
 from ...hardware.jobs.conduction import MIN_CONDUCTANCE_LOG2
 from ...support.arguments import OperandError, as_numbers, check_real, check_whole, require_memory
+from ..given_rows import GivenRows
 from ..problem import check_fixed, check_shape
 from .regions import Regions, connected_regions
 
@@ -23,17 +25,23 @@ Spacing = float | tuple[float, float]
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """Conductances and losses are float64, and have been multiplied by `scale`, a power of two."""
+    """Conductances and losses are float64, and have been multiplied by `scale`, a power of two.
 
+    Its grids and indices are those of the rows that are `given`, which under MPI may be only some.
+    """
+
+    given: GivenRows
     scale: float
-    east: np.ndarray
+    east: np.ndarray  # these three also have the row before and the row after, where the grid has those
     south: np.ndarray
     loss: np.ndarray  # zero at the held cells
     free: np.ndarray
+    free_cells: int  # in the whole grid
     held: np.ndarray  # the flat indices of the others
     # Regions that touch no fixed value and have no loss. Their level is not set by the equations, so one cell
     # of each, its pin, is held while the rest is solved.
     floating: Regions | None
+    pins: np.ndarray  # as flat indices in the whole grid
     kept: np.ndarray  # the held cells without the pins
     least_conductance: float  # leaving out those that are zero
     greatest_conductance: float
@@ -41,8 +49,27 @@ class Geometry:
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows, columns = self.free.shape
-        return rows, columns
+        return self.given.own_shape
+
+    @property
+    def cells(self) -> int:
+        """In the whole grid."""
+        return math.prod(self.given.shape)
+
+    def in_rows(self, given: GivenRows) -> "Geometry":
+        """Some of a whole grid's rows. They are copies, so that the rest can be freed."""
+        rows, around = as_slice(given.rows), as_slice(_with_neighbours(given).held)
+        return replace(
+            self,
+            given=given,
+            east=self.east[around].copy(),
+            south=self.south[around].copy(),
+            loss=self.loss[around].copy(),
+            free=self.free[rows].copy(),
+            held=given.among_own(self.held),
+            floating=self.floating and self.floating.in_rows(given),
+            kept=given.among_own(self.kept),
+        )
 
     def stencil(self) -> Stencil:
         loss = self.loss.astype(np.float32)
@@ -52,19 +79,22 @@ class Geometry:
 
     def inflow(self, u: np.ndarray) -> np.ndarray:
         """The heat that flows into each cell less its loss, in float64. That of a held cell means nothing."""
+        u = self.given.with_neighbours(u)
         inflow = self.loss * -u
         across, down = self.east[:, :-1] * np.diff(u, axis=1), self.south[:-1] * np.diff(u, axis=0)
         inflow[1:-1, 1:-1] += np.diff(across[1:-1], axis=1) + np.diff(down[:, 1:-1], axis=0)
-        return inflow
+        return inflow[_with_neighbours(self.given).own]
 
 
 def make_geometry(
     shape: Any, h: Spacing, fixed: ArrayLike | None, k: ArrayLike | None, loss: ArrayLike | None
 ) -> Geometry:
-    shape = _check_shape(shape)
+    shape = check_sides(shape)
+    check_shape(shape)
+    require_memory(shape, _BYTES_PER_CELL, "a grid")
     down, across = check_spacing(h)
-    conductivity, least_k, greatest_k = _check_material(1 if k is None else k, "k", shape)
-    losses, _, greatest_loss = _check_material(0 if loss is None else loss, "loss", shape)
+    conductivity, least_k, greatest_k = check_material(1 if k is None else k, "k", shape)
+    losses, _, greatest_loss = check_material(0 if loss is None else loss, "loss", shape)
     fixed_cells = check_fixed(fixed, shape)
 
     conducts = np.broadcast_to(conductivity > 0, shape)
@@ -85,17 +115,21 @@ def make_geometry(
     scaled_loss = np.multiply(free, np.multiply(losses, scale, dtype=np.float64), order="C")
     floating = _floating_regions(free, conducts, scaled_loss) if insulates else None
     held = kept = np.flatnonzero(~free)
+    pins = floating.middles() if floating else np.empty(0, int)
     if floating:
-        held = np.append(kept, floating.middles())
-        free.ravel()[held] = False
+        held = np.append(kept, pins)
+        free.ravel()[pins] = False
     return Geometry(
+        given=GivenRows(shape),
         scale=scale,
         east=east,
         south=south,
         loss=scaled_loss,
         free=free,
+        free_cells=free.size - len(held),
         held=held,
         floating=floating,
+        pins=pins,
         kept=kept,
         least_conductance=least * scale,
         greatest_conductance=greatest * scale,
@@ -117,26 +151,33 @@ def check_field(values: ArrayLike, name: str, shape: tuple[int, int]) -> tuple[n
     field = as_numbers(values, name)
     if field.ndim and field.shape != shape:
         raise ValueError(f"{name} must have the grid's shape, {shape}, or be one number, not {field.shape}")
+    if not field.size:  # an MPI rank may have no rows
+        return field, math.inf, -math.inf
     least, greatest = float(field.min()), float(field.max())
     if not (math.isfinite(least) and math.isfinite(greatest)):
         raise _bad_value(field, name, ~np.isfinite(field), "is not a finite number")
     return field, least, greatest
 
 
-def _check_shape(shape: Any) -> tuple[int, int]:
+def check_sides(shape: Any) -> tuple[int, int]:
+    """Of a grid, or of any of its rows."""
     if np.ndim(shape) != 1:
         raise TypeError(f"shape must be (rows, columns), not {shape!r}")
     sides = tuple(check_whole(side, "each side of shape") for side in shape)
-    check_shape(sides)
-    require_memory(sides, _BYTES_PER_CELL, "a grid")
+    if len(sides) != 2 or min(sides) < 0:
+        check_shape(sides)
     return sides[0], sides[1]
 
 
-def _check_material(values: ArrayLike, name: str, shape: tuple[int, int]) -> tuple[np.ndarray, float, float]:
+def check_material(values: ArrayLike, name: str, shape: tuple[int, int]) -> tuple[np.ndarray, float, float]:
     field, least, greatest = check_field(values, name, shape)
     if least < 0:
         raise _bad_value(field, name, field < 0, f"is negative, and {name} must be 0 or more")
     return field, least, greatest
+
+
+def _with_neighbours(given: GivenRows) -> Span:
+    return Span.around(given.rows, 1, given.shape[0])
 
 
 def _bad_value(field: np.ndarray, name: str, wrong: np.ndarray, problem: str) -> ValueError:

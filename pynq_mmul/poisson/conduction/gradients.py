@@ -131,7 +131,7 @@ class ConjugateGradients:
 
     def _precondition(self, alpha: float) -> None:
         """The scale of r.z is guessed from the last one. If that was far out, the V-cycle runs again."""
-        room_log2 = MAX_TERM_LOG2 - self._geometry.free.size.bit_length()
+        room_log2 = MAX_TERM_LOG2 - self._geometry.cells.bit_length()
         scale = _scale_to(self._largest_term, room_log2 - 4)
         totals = self._conductor.precondition(alpha, scale)
         if not self._is_resolved(totals, scale) and totals.largest_term > _MIN_TERM:
@@ -141,7 +141,7 @@ class ConjugateGradients:
         self._largest_term = totals.largest_term
 
     def _is_resolved(self, totals: Totals, scale: float) -> bool:
-        cells = self._geometry.free.size
+        cells = self._geometry.cells
         fits = cells * totals.largest_term * scale <= 2.0**MAX_TERM_LOG2
         return fits and totals.dot >= MIN_UNITS_PER_TERM * cells
 

@@ -22,6 +22,7 @@ class Plate:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Of the grids that `solve` takes. Under MPI those are this rank's rows."""
         return self._solver.geometry.shape
 
     def solve(
@@ -35,14 +36,18 @@ class Plate:
 
         Each of `u` and `f` is a grid or one number. `tol` and `dtype` are as for `jacobi`.
         """
+        rows = self._solver.geometry.given
         with self._operation():
-            return self._solver.solve(u, f, check_request(None, tol, dtype))
+            with rows.raising_on_all():
+                request = check_request(None, tol, dtype)
+            rows.require_same(tol=request.tol, dtype=request.dtype)
+            return self._solver.solve(u, f, request)
 
     def __repr__(self) -> str:
         geometry = self._solver.geometry
-        rows, columns = self.shape
+        rows, columns = geometry.given.shape
         floating = f", {geometry.floating.count:,} floating regions" if geometry.floating else ""
-        return f"<Plate {rows}x{columns}, {rows * columns - len(geometry.kept):,} free cells{floating}>"
+        return f"<Plate {rows}x{columns}, {geometry.free_cells + len(geometry.pins):,} free cells{floating}>"
 
 
 def solve_once(
@@ -57,7 +62,8 @@ def solve_once(
 ) -> GridSolution:
     require_solve(request)
     grid = as_numbers(u, "u")
-    return ConductionSolver(engine, make_geometry(grid.shape, h, fixed, k, loss)).solve(grid, f, request)
+    geometry = make_geometry(grid.shape, h, fixed, k, loss)
+    return ConductionSolver(engine.open_conductor, geometry).solve(grid, f, request)
 
 
 def require_solve(request: Request) -> None:

@@ -5,19 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
+from ..given_rows import GivenRows
+
 
 @dataclass(frozen=True, eq=False)
 class Regions:
     """Some regions of a grid, numbered from 1. The flattened grid is cut into runs, each with a label."""
 
-    shape: tuple[int, int]
+    given: GivenRows  # the rows that the runs cover
     starts: np.ndarray  # of the runs
     labels: np.ndarray  # of the runs; 0 outside the regions
     count: int
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.starts, append=self.shape[0] * self.shape[1])
+        return np.diff(self.starts, append=len(self.given.cells))
 
     def sizes(self) -> np.ndarray:
         """The cells in each region."""
@@ -29,10 +31,10 @@ class Regions:
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """A grid with each region's value in its cells, and zero elsewhere."""
-        return np.repeat(np.append(0.0, values)[self.labels], self.lengths).reshape(self.shape)
+        return np.repeat(np.append(0.0, values)[self.labels], self.lengths).reshape(self.given.own_shape)
 
     def middles(self) -> np.ndarray:
-        """The flat index of one cell in each region: the middle of its middle run."""
+        """The flat index of one cell in each region of a whole grid: the middle of its middle run."""
         runs = np.bincount(self.labels, minlength=self.count + 1)
         chosen = np.argsort(self.labels, kind="stable")[np.cumsum(runs)[:-1] + runs[1:] // 2]
         return self.starts[chosen] + self.lengths[chosen] // 2
@@ -40,10 +42,19 @@ class Regions:
     def only(self, kept: np.ndarray) -> "Regions":
         """Takes a boolean for each region."""
         numbers = np.append(0, np.cumsum(kept) * kept)
-        return Regions(self.shape, self.starts, numbers[self.labels], int(kept.sum()))
+        return Regions(self.given, self.starts, numbers[self.labels], int(kept.sum()))
+
+    def in_rows(self, given: GivenRows) -> "Regions":
+        """Some of a whole grid's rows. No region's run crosses a row's end, so the sums keep their bits."""
+        cells = given.cells
+        starts, stops = (
+            np.clip(at, cells.start, cells.stop) for at in (self.starts, self.starts + self.lengths)
+        )
+        is_there = starts < stops
+        return Regions(given, starts[is_there] - cells.start, self.labels[is_there], self.count)
 
     def _by_region(self, by_run: np.ndarray) -> np.ndarray:
-        return np.bincount(self.labels, by_run, self.count + 1)[1:]
+        return np.bincount(self.given.stacked(self.labels), self.given.stacked(by_run), self.count + 1)[1:]
 
 
 def connected_regions(mask: np.ndarray) -> Regions:
@@ -55,7 +66,7 @@ def connected_regions(mask: np.ndarray) -> Regions:
     roots = _join(len(starts), upper, lower)
     roots[::2] = 0
     found, labels = np.unique(roots, return_inverse=True)
-    return Regions((rows, columns), starts, labels, len(found) - 1)
+    return Regions(GivenRows((rows, columns)), starts, labels, len(found) - 1)
 
 
 def _run_starts(cells: np.ndarray) -> np.ndarray:

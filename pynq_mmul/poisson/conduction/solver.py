@@ -1,7 +1,7 @@
 """Solves on a geometry that stays on its device: in float32 there, and refined in float64 if need be."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...devices.host import largest_size
-from ...devices.poisson.conductor import Scaled
-from ...devices.poisson.levels import PoissonEngine
+from ...devices.poisson.conductor import Conductor, Scaled, Smoother, Stencil
 from ...support.convergence import Stop
 from ...support.progress import Progress
+from ..given_rows import GivenRows
 from ..request import Request
 from ..solution import GridSolution
 from .coarsening import make_smoothers
 from .estimate import ROUNDING, Noise, measure_sensitivity, round_sources
 from .geometry import Geometry, check_field
 from .gradients import ConjugateGradients, Estimate, Log
-from .regions import Regions
 
 MAX_IMBALANCE = 1e-5  # of a floating region's sources, beside the sum of their sizes
 ROUND_GAIN = 1e-5  # what one round of refinement aims for at most
@@ -27,18 +26,26 @@ SIZE_LOG2 = 36  # the most that u can reach on the device, which leaves room for
 _FLOAT32 = np.finfo(np.float32)
 
 Goal = Callable[[float], float]  # from the largest |u| to the error that is allowed
+OpenConductor = Callable[[Stencil, Sequence[Smoother]], Conductor]
 
 
 class Field(NamedTuple):
-    """One number or a grid, with bounds on its values."""
+    """One number or a grid, with bounds on its values in all the processes."""
 
     values: np.ndarray
     least: float
     greatest: float
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Field":
-        return cls(values, float(values.min()), float(values.max()))
+    def of(cls, values: np.ndarray, rows: GivenRows) -> "Field":
+        if not values.size:
+            return cls(values, math.inf, -math.inf).over_all(rows)
+        return cls(values, float(values.min()), float(values.max())).over_all(rows)
+
+    def over_all(self, rows: GivenRows) -> "Field":
+        """Widens the bounds from this process's rows to the whole grid."""
+        minus_least, greatest = rows.largest(-self.least, self.greatest)
+        return Field(self.values, -minus_least, greatest)
 
     @property
     def size(self) -> float:
@@ -55,11 +62,16 @@ _ZERO = Field(np.zeros((), np.float32), 0.0, 0.0)
 
 
 class ConductionSolver:
-    def __init__(self, engine: PoissonEngine, geometry: Geometry) -> None:
-        self.geometry = geometry
+    """Takes a whole grid's geometry. Under MPI its solves, and its conductor, take only some `rows`."""
+
+    def __init__(
+        self, open_conductor: OpenConductor, geometry: Geometry, rows: GivenRows | None = None
+    ) -> None:
         stencil = geometry.stencil()
-        self._conductor = engine.open_conductor(stencil, make_smoothers(stencil))
+        self._conductor = open_conductor(stencil, make_smoothers(stencil))
         self._sensitivity = measure_sensitivity(geometry, self._conductor)
+        self.geometry = geometry.in_rows(rows) if rows else geometry
+        self._rows = self.geometry.given
         # Giving a floating region its mean back may double what is wrong in it, and halve its largest value.
         self._doubt = 2 if geometry.floating else 1
 
@@ -100,7 +112,8 @@ class ConductionSolver:
         def goal_before_rounding(size: float) -> float:
             return max(goal(size) - ROUNDING * size, ROUNDING * size / 64)
 
-        start = answer if np.isfinite(answer.u).all() else Answer(given.values, math.inf, 0.0)
+        has_overflowed = self._rows.on_any(not np.isfinite(answer.u).all())
+        start = Answer(given.values, math.inf, 0.0) if has_overflowed else answer
         return _narrowed(self._refined(start, given, sources, goal_before_rounding, log))
 
     def _in_float64(self, given: Field, sources: Field, goal: Goal, log: Log) -> Answer:
@@ -116,7 +129,9 @@ class ConductionSolver:
             residual = geometry.inflow(answer.u) / geometry.scale + sources.values
             residual.ravel()[geometry.held] = 0
             aim = goal(answer.size) / (2 * self._doubt)
-            found, estimate = self._on_device(_ZERO, Field.of(residual), partial(_round_goal, aim), log)
+            found, estimate = self._on_device(
+                _ZERO, Field.of(residual, self._rows), partial(_round_goal, aim), log
+            )
             u = answer.u + np.multiply(found.values, found.scale, dtype=np.float64)
             answer = self._finished(Scaled(u, 1.0), given, 0.0)
             from_sources = self._sensitivity.scatter * geometry.scale * sources.size
@@ -137,7 +152,7 @@ class ConductionSolver:
         unit = 2.0 ** max(math.frexp(reach)[1] - SIZE_LOG2, -1000, math.log2(geometry.scale) - 1000)
         u, f, noise = Scaled(guess.values, 1 / unit), Scaled(sources.values, geometry.scale / unit), Noise()
         if _has_both_signs(sources) and sensitivity.heating:
-            f, noise = round_sources(f, geometry.free)
+            f, noise = round_sources(f, geometry)
 
         def scaled_goal(size: float) -> float:
             return goal(size * unit) / unit
@@ -149,10 +164,10 @@ class ConductionSolver:
 
     def _first_guess(self, given: Field, sources: Field) -> Field:
         """Zero if that is the solution, since no number of steps would bring a guess within a share of it."""
-        geometry = self.geometry
-        if not given.size or given.values.flat[geometry.held].any():
+        geometry, on_any = self.geometry, self._rows.on_any
+        if not given.size or on_any(given.values.flat[geometry.held].any()):
             return given
-        return given if sources.size and np.any(sources.values * geometry.free) else _ZERO
+        return given if sources.size and on_any(np.any(sources.values * geometry.free)) else _ZERO
 
     def _finished(self, found: Scaled, given: Field, error: float) -> Answer:
         """In float64, with the held values and the floating regions' means as they were given."""
@@ -163,7 +178,7 @@ class ConductionSolver:
         self._restore_held_cells(u, given)
         if floating:
             u += floating.spread((floating.sums(given.values) - floating.sums(u)) / floating.sizes())
-        size = largest_size(u)
+        (size,) = self._rows.largest(largest_size(u))
         if not math.isfinite(size):
             raise ValueError("the solution overflowed float64; scale u and f down")
         return Answer(u, error, size)
@@ -176,26 +191,30 @@ class ConductionSolver:
 
 def check_fields(geometry: Geometry, u: ArrayLike, f: ArrayLike | None) -> tuple[Field, Field]:
     """`u` as a grid, and the sources with those of floating regions balanced."""
-    values, least, greatest = check_field(u, "u", geometry.shape)
-    sources = _ZERO if f is None else Field(*check_field(f, "f", geometry.shape))
-    if geometry.floating and sources.size:
-        sources = _balanced(sources, geometry.floating)
-    return Field(np.broadcast_to(values, geometry.shape), least, greatest), sources
+    rows = geometry.given
+    with rows.raising_on_all():
+        values, least, greatest = check_field(u, "u", geometry.shape)
+        sources = _ZERO if f is None else Field(*check_field(f, "f", geometry.shape))
+    given = Field(np.broadcast_to(values, geometry.shape), least, greatest)
+    return given.over_all(rows), _balanced(sources.over_all(rows), geometry)
 
 
-def _balanced(sources: Field, floating: Regions) -> Field:
+def _balanced(sources: Field, geometry: Geometry) -> Field:
     """Takes each floating region's mean out of its sources, which must nearly cancel already."""
-    f = np.broadcast_to(sources.values, floating.shape)
+    floating = geometry.floating
+    if not (floating and sources.size):
+        return sources
+    f = np.broadcast_to(sources.values, geometry.shape)
     sums, sizes = floating.sums(f), floating.sums(np.abs(f))
     if (wrong := np.abs(sums) > MAX_IMBALANCE * sizes).any():
         region = int(np.argmax(wrong))
-        row, column = divmod(int(floating.middles()[region]), floating.shape[1])
+        row, column = divmod(int(geometry.pins[region]), geometry.shape[1])
         raise ValueError(
             f"the sources cannot balance in the region of {floating.sizes()[region]:,.0f} cells round cell "
             f"({row}, {column}): it touches no fixed value and has no loss, but f adds up to "
             f"{sums[region]:g} there. Fix a cell in it, give it a loss, or subtract the mean from f"
         )
-    return Field.of(f - floating.spread(sums / floating.sizes())) if sums.any() else sources
+    return Field.of(f - floating.spread(sums / floating.sizes()), geometry.given) if sums.any() else sources
 
 
 def _round_goal(aim: float, size_of_correction: float) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ....errors import DeviceError
 from ....hardware.config import Engines
 from ....hardware.jobs.jacobi import JACOBI, MULTIGRID_COLUMN_STEP, padded_columns
 from ...poisson.conductor import Conductor, Smoother, Stencil
@@ -43,12 +42,7 @@ class JacobiEngine(PoissonEngine):
         return kind(self._engines, self._workspace, hierarchy, u, g)
 
     def open_conductor(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> Conductor:
-        if not (width := self._engines.jacobi_conduction_width):
-            raise DeviceError(
-                "this configuration's Jacobi engine cannot solve conduction problems, with k, loss or two "
-                "spacings; use the kv260 configuration, or the opencl device"
-            )
-        return FpgaConductor(width, self._workspace.runner, self._buffers, stencil, smoothers)
+        return FpgaConductor(self._engines, self._workspace.runner, self._buffers, stencil, smoothers)
 
     def _fits_programs(self, hierarchy: Hierarchy) -> bool:
         rows, pitch = padded_shape(hierarchy.shape)

@@ -49,8 +49,9 @@ def exact_layer(layer, x, second=None):
             second.astype(np.int64) - layer.right_zero_point,
         )
         return exact_epilogue(left * right, layer.epilogue)
-    if x.ndim < 4:
-        return exact_layer(layer, x[None], None if second is None else second[None])[0]
+    if x.ndim != 4:  # the layer is pointwise
+        rows = [each.reshape(1, 1, -1, each.shape[-1]) for each in (x, second) if each is not None]
+        return exact_layer(layer, *rows).reshape(*x.shape[:-1], -1)
     window, is_max = layer.window, isinstance(layer, MaxPool | Elementwise)
     top, left, bottom, right = window.padding
     x = x.astype(np.int64) - (0 if is_max else layer.input_zero_point)

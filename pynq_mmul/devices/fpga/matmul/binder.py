@@ -100,7 +100,7 @@ class Binder:
 
 def _emit_programs(emitter: Emitter, span_start: int, b_start: int | None, is_loaded: bool) -> TimedPrograms:
     """A launch calls this as it runs, since only then is its place in the weight ring known."""
-    return TimedPrograms(emitter.emit(RingPlace(span_start, b_start, is_loaded)))
+    return TimedPrograms(emitter.emit(RingPlace(span_start, b_start, is_loaded)), emitter.tiling.ends)
 
 
 def _staged_locations(

@@ -10,6 +10,7 @@ from .engine import MatmulEngine, Tape
 from .folding import Folding, fold_inputs
 from .jobs import matrix_tiles
 from .locations import B_ARGUMENT, Location
+from .planner.planes import store_in_planes
 from .planner.ring import RingLayout, lay_out_ring
 from .planner.tile import Tiling, tile
 
@@ -41,6 +42,7 @@ def plan_block(engine: MatmulEngine, graph: Graph, *, b_stays: bool) -> BlockPla
     """With `b_stays`, the graph is one product whose whole B is resident on the chip."""
     folded, foldings = fold_inputs(graph)
     tiling = tile(engine.sizes, folded, b_stays)
+    store_in_planes(tiling)
     resident_tiles = matrix_tiles(*graph.inputs[B_ARGUMENT].shape) if b_stays else 0
     layout = lay_out_ring(engine.sizes, tiling, resident_tiles)
     return BlockPlan(tiling, foldings, layout, engine.tape(_tape_key(graph, tiling, foldings), tiling.parts))
@@ -51,8 +53,8 @@ def arguments_of(graph: Graph) -> list[Tensor]:
 
 
 def _tape_key(graph: Graph, tiling: Tiling, foldings: Sequence[Folding | None]) -> Hashable:
-    """Only products and global pools are cut by their tensors' size, so other graphs can share a tape."""
+    """A network's parts seldom depend on its tensors' size, so its graphs can mostly share a tape."""
     if tiling.matrices:
         return tiling
     layers = [operation.layer for operation in graph.operations]
-    return *layers, *foldings, *(part.reach for part in tiling.parts)
+    return *layers, *foldings, *((part.reach, part.columns, part.terms.count) for part in tiling.parts)

@@ -74,8 +74,9 @@ class Folding:
 
 
 def copy_pixels(target: np.ndarray, x: np.ndarray) -> None:
-    """For an unfolded input. NumPy is slow along a short last axis, so a few channels go one by one."""
-    if 2 * x.shape[-1] > TILE or x.size < MIN_VALUES_BY_CHANNEL:
+    """NumPy is slow along a short last axis, so a few channels that have gaps between them go one by one."""
+    has_no_gaps = x.flags.c_contiguous and target.flags.c_contiguous
+    if has_no_gaps or 2 * x.shape[-1] > TILE or x.size < MIN_VALUES_BY_CHANNEL:
         target[...] = x
         return
     for channel in range(x.shape[-1]):

@@ -48,10 +48,14 @@ class CopyOut:
 
 
 class TimedPrograms:
-    """Programs that run one after another. Their first run notes when each operation ends."""
+    """Programs that run one after another. Their first run notes when each operation ends.
 
-    def __init__(self, programs: list[Program]) -> None:
+    `ends` are the numbers of steps up to the end of each operation. Those that share steps end together.
+    """
+
+    def __init__(self, programs: list[Program], ends: Sequence[int]) -> None:
         *self._earlier, self.last = programs
+        self._ends = ends
         self._timings: dict[Program, tuple[list[int], int]] = {}  # the ends within a program, and its own
 
     def start(self, runner: Runner) -> None:
@@ -77,12 +81,16 @@ class TimedPrograms:
         runner.detach(note_end, wants_step_times=self.last not in self._timings)
 
     def cycles(self) -> list[int]:
-        """Those of each operation, as far as the sequencer can time them."""
-        ends, elapsed = [], 0
+        """Those of each operation, or none if the sequencer could not time them all."""
+        times, elapsed = [], 0
         for step_times, total in self._timings.values():
-            ends += [elapsed + time for time in step_times]
+            times += [elapsed + time for time in step_times]
             elapsed += total
-        return np.diff([0, *ends, elapsed]).tolist() if elapsed else []
+        distinct_ends = sorted(set(self._ends))
+        if not elapsed or len(times) + 1 != len(distinct_ends):
+            return []
+        time_at = dict(zip(distinct_ends, [*times, elapsed], strict=True))
+        return np.diff([0, *(time_at[end] for end in self._ends)]).tolist()
 
     def _note_times(self, runner: Runner, program: Program, cycles: int) -> None:
         self._timings[program] = (runner.step_times() if cycles else []), cycles

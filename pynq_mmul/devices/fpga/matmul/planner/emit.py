@@ -16,10 +16,11 @@ from ..geometry import Reach, SpreadRow, window_fields
 from ..jobs import Fields, ceil_div
 from ..locations import Location
 from .parts import Part
-from .prefetch import bytes_of, load_budgets
+from .prefetch import load_budgets
 from .ring import Load, LoadQueue, RingLayout
 from .steps import Step
 from .tile import Tiling
+from .transfers import bytes_of
 
 
 class RingPlace(NamedTuple):
@@ -54,7 +55,7 @@ class Emitter:
         queue = LoadQueue(self.engines, self.layout, self.layout.tape_stays and place.is_loaded)
         steps = self.tiling.steps
         budgets = load_budgets(self.engines, steps, self.layout)
-        timed = set(self.tiling.ends[:-1])
+        timed = set(self.tiling.ends) - {len(steps)}
         for index, step in enumerate(steps):
             while needed := queue.take_needed(step.part):
                 add_load(

@@ -39,7 +39,13 @@ def pair_last_columns(engines: Engines, part: Part) -> list[Part]:
     return [replace(part, columns=others), paired] if others else [paired]
 
 
-def paired_kernel(kernel: np.ndarray, stride: int) -> np.ndarray:
-    """From (rows, taps, channels, 16) to the weights of both pixels, which lie `stride` taps apart."""
-    first, second = (np.pad(kernel, ((0, 0), taps, (0, 0), (0, 0))) for taps in ((0, stride), (stride, 0)))
-    return np.concatenate([first, second], 3)
+def neighbours_kernel(kernel: np.ndarray, stride: int, pixels: int, zero: np.ndarray | int = 0) -> np.ndarray:
+    """From (rows, taps, channels, columns) to the weights of so many pixels, which lie `stride` taps apart.
+
+    `zero` is the weight that adds nothing, for each column.
+    """
+    rows, taps, channels, columns = kernel.shape
+    wide = np.full((rows, taps + (pixels - 1) * stride, channels, pixels, columns), zero, kernel.dtype)
+    for pixel in range(pixels):
+        wide[:, pixel * stride : pixel * stride + taps, :, pixel] = kernel
+    return wide.reshape(rows, -1, channels, pixels * columns)

@@ -4,12 +4,12 @@ A step takes what memory has to spare. Where that cannot keep the array fed, mem
 so the step takes a little more, and memory does not idle while its pipeline fills and empties.
 """
 
-from .....graph.tensor import Tensor
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
 from ..jobs import MEMORY_BYTES, PORT_BYTES, STEP_CYCLES
 from .ring import RingLayout
 from .steps import Step
+from .transfers import bytes_of
 
 SATURATION = 1.15  # times what memory is expected to move during a step, which keeps it busy throughout
 
@@ -41,7 +41,3 @@ def _tiles_beside(engines: Engines, step: Step, cycles: float) -> int:
     by_ports = PORT_BYTES * engines.memory_ports * cycles - read
     by_memory = MEMORY_BYTES * cycles - read - bytes_of(target)
     return max(0, int(min(by_ports, by_memory, engines.stream_bytes * cycles))) // TILE**2
-
-
-def bytes_of(tensor: Tensor | None) -> int:
-    return 0 if tensor is None else tensor.pixels * tensor.channels * tensor.dtype.itemsize

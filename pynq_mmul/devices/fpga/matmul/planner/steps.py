@@ -16,7 +16,6 @@ from .....graph.tensor import Tensor, View
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import LAYER, TILE
 from ....host import as_slices
-from ...program import MAX_TRANSFER_AXES, contiguous_runs
 from .. import jobs
 from ..geometry import Geometry, Reach
 from ..jobs import ceil_div, even_ranges
@@ -24,6 +23,7 @@ from ..pace import Pace, choose_block
 from .global_pools import pooled_geometry
 from .parts import Part
 from .product_cuts import longest_job_rows
+from .transfers import is_one_transfer
 
 MAX_STRIP_HALVINGS = 3  # that are tried beyond the widest strip that fits
 SAME_PIXEL = Window(stride=(0, 0))
@@ -102,7 +102,7 @@ def _whole_images(streams: Streams, pitches: Mapping[Tensor, int]) -> Iterator[t
 def _batches(streams: Streams, images_at_once: int, pitches: Mapping[Tensor, int]) -> Iterator[Streams]:
     """Images go one by one if a transfer has too few axes for more."""
     batch = streams.target.shape[0]
-    if batch > 1 and not all(_is_one_transfer(view, pitches[view.base]) for view in streams.views()):
+    if batch > 1 and not all(is_one_transfer(view, pitches[view.base]) for view in streams.views()):
         images_at_once = 1
     return map(streams.of_images, as_slices(batch, images_at_once))
 
@@ -156,13 +156,6 @@ def _longest_strip_rows(engines: Engines, part: Part, strip: int) -> int:
     row_bytes = strip * max(INT32.itemsize * columns, channels * math.prod(part.layer.window.stride))
     by_time = jobs.MAX_CYCLES_PER_JOB * engines.macs_per_cycle // macs
     return max(1, min(by_time, jobs.MAX_BYTES_PER_JOB // row_bytes))
-
-
-def _is_one_transfer(view: View, pitch: int) -> bool:
-    itemsize = view.dtype.itemsize
-    strides = (*[stride * pitch * itemsize for stride in view.strides], itemsize)
-    _, axes = contiguous_runs(view.shape, strides, itemsize)
-    return len(axes) <= MAX_TRANSFER_AXES
 
 
 def _job_window(part: Part, top: int, left: int) -> Window:

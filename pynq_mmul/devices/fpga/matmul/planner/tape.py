@@ -10,7 +10,7 @@ from .....hardware.jobs.matmul import TILE
 from .. import jobs
 from ..geometry import Reach
 from .depthwise import diagonal_tiles
-from .pairing import paired_kernel
+from .pairing import neighbours_kernel
 from .parts import Part
 
 
@@ -62,7 +62,7 @@ def _weight_matrix(engines: Engines, layer: Convolution, part: Part) -> np.ndarr
     else:
         _scatter_groups(engines, layer, part, kernel, dense)
     if part.reach is Reach.PAIRED:
-        dense = paired_kernel(dense, layer.window.stride[1])
+        dense = neighbours_kernel(dense, layer.window.stride[1], pixels=2)
     return dense.reshape(-1, dense.shape[3]).view(np.uint8)
 
 

@@ -1,6 +1,6 @@
 """The first pass: from a graph's operations to steps that each fit the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,10 @@ from .....hardware.jobs.matmul import TILE
 from ..jobs import round_up
 from .global_pools import cut_global_pool
 from .layer_cuts import cut_layer
+from .many_axes import PIXEL_AXES, in_images
+from .packing import pack_outputs
 from .parts import Part
+from .phases import interleaved, joined, phases_from
 from .product_cuts import ProductCuts, cut_product
 from .steps import Step, Streams, cut_steps, repeats_one_pixel
 
@@ -47,12 +50,18 @@ def tile(engines: Engines, graph: Graph, b_stays: bool = False) -> Tiling:
         if isinstance(operation.layer, Product)
     }
     tiling = Tiling(graph, _choose_pitches(graph, product_cuts, b_stays))
-    for operation in graph.operations:
+    packed = pack_outputs(graph)
+    tiling.pitches |= {operation.output: operation.output.channels for operation in packed}
+    while (done := len(tiling.ends)) < len(graph.operations):
+        operation, count = graph.operations[done], 1
         if isinstance(operation.layer, Product):
             _add_parts(engines, tiling, operation, product_cuts[operation].parts(operation.layer))
+        elif phases := phases_from(graph.operations, done):
+            _add_phases(engines, tiling, phases)
+            count = len(phases)
         else:
-            _add_layer(engines, tiling, operation)
-        tiling.ends.append(len(tiling.steps))
+            _add_layer(engines, tiling, packed.get(operation, operation))
+        tiling.ends += [len(tiling.steps)] * count
     return tiling
 
 
@@ -85,6 +94,10 @@ def _cut_operands(operation: Operation, cuts: ProductCuts, b_stays: bool) -> Ite
 
 
 def _add_layer(engines: Engines, tiling: Tiling, operation: Operation) -> None:
+    if len(operation.output.shape) > PIXEL_AXES + 1:
+        for piece in in_images(operation):
+            _add_layer(engines, tiling, piece)
+        return
     if isinstance(operation.layer, MaxPool) and _is_quicker_by_axis(operation.layer.window):
         _add_in_two(engines, tiling, *_separate_axes(operation))
         return
@@ -96,6 +109,18 @@ def _add_layer(engines: Engines, tiling: Tiling, operation: Operation) -> None:
         _add_parts(engines, tiling, operation, parts)
     else:
         _add_in_two(engines, tiling, *_separate_residual(operation))
+
+
+def _add_phases(engines: Engines, tiling: Tiling, phases: Sequence[Operation]) -> None:
+    """As one layer, if one part can take the columns of them all."""
+    operation, first_step = joined(phases), len(tiling.steps)
+    parts = cut_layer(engines, operation.layer)
+    if len(parts) == 1:
+        _add_parts(engines, tiling, operation, parts)
+        tiling.steps[first_step:] = [interleaved(step, len(phases)) for step in tiling.steps[first_step:]]
+    else:
+        for phase in phases:
+            _add_layer(engines, tiling, phase)
 
 
 def _add_in_two(engines: Engines, tiling: Tiling, first: Operation, second: Operation) -> None:

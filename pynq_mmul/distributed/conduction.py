@@ -39,7 +39,6 @@ def prepare(
 
 def _whole(given: SplitRows, values: np.ndarray) -> np.ndarray:
     """The whole grid's values, or their one number if every process gave that."""
-    numbers = given.group.hosts.allgather(None if values.ndim else values.item())
-    if len(numbers) == 1 or (None not in numbers and len(set(numbers)) == 1):
+    if given.needs_no_moving(values):
         return values
     return given.stacked(np.broadcast_to(values, given.own_shape))

@@ -49,11 +49,10 @@ class SplitConductor(Conductor):
         """Of each of this process's boards that has some."""
 
     def _as_held(self, grid: Scaled) -> Scaled:
-        if self._group.hosts.size == 1:
+        if self._given.needs_no_moving(grid.values):
             return grid
-        with self._given.raising_on_all():
-            rounded = np.empty(self._given.own_shape, np.float32)
-            grid.round_into(rounded)
+        rounded = np.empty(self._given.own_shape, np.float32)
+        grid.round_into(rounded)
         return Scaled(self._given.as_held(self._partition, rounded), 1.0)
 
 

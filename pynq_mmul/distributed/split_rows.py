@@ -50,6 +50,11 @@ class SplitRows(GivenRows):
     def require_same(self, **values: object) -> None:
         self._hosts.require_same(**values)
 
+    def needs_no_moving(self, values: np.ndarray) -> bool:
+        """Whether this process's `values` serve for all rows: it is alone, or all have the same one number."""
+        numbers = self._hosts.allgather(None if values.ndim else values.item())
+        return len(numbers) == 1 or (None not in numbers and len(set(numbers)) == 1)
+
     def spans(self, partition: Partition, level: int = 0) -> list[Span]:
         """Of each process's boards together."""
         boards = len(self.group.local_ranks)

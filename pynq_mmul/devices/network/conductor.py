@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...hardware.jobs.jacobi import padded_columns
 from ...hardware.jobs.network import Collective
 from ..fpga.buffers import buffer_of
 from ..fpga.poisson.conductor import ConductionPasses
@@ -34,6 +35,7 @@ class LinkedPasses(ConductionPasses):
     ) -> None:
         super().__init__(node.backend.engines, node.backend.buffers, stencil, smoothers, spans)
         self._node, self._swaps = node, swaps
+        self._gathered_columns = smoothers[swaps[-1].level].east.shape[1]
         self._all_totals = node.backend.buffers.allocate(node.size, TOTALS)
         buffer_of(self._all_totals).flush()
 
@@ -49,8 +51,12 @@ class LinkedPasses(ConductionPasses):
         return Totals.of_parts(self._all_totals)
 
     def _share_work(self, programs: Programs, level: int, work: np.ndarray) -> None:
-        if level < len(self._swaps):
-            add_swap(programs, self._node, self._swaps[level], work, self.memory.unused)
+        if level >= len(self._swaps):
+            return
+        swap = self._swaps[level]
+        if isinstance(swap, Gather):  # this level is so narrow that its padding could be most of it
+            work = work[:, : 2 * padded_columns(self._gathered_columns, 2)]
+        add_swap(programs, self._node, swap, work, self.memory.unused)
 
     def _share_totals(self, programs: Programs) -> None:
         call = Call(Collective.ALLGATHER, 1, TOTALS)

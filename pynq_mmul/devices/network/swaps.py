@@ -23,7 +23,7 @@ _PIECE_CELLS = MAX_PACKET_BYTES // 2 // _CELL.itemsize // _CHUNK_CELLS * _CHUNK_
 def add_swap(
     programs: Programs, node: Node, swap: Exchange | Gather, cells: np.ndarray, unused: np.ndarray
 ) -> None:
-    """`cells` is the slab's rows, which are contiguous.
+    """`cells` is the slab's rows, which an exchange needs to be contiguous.
 
     The ring is closed, so the first and last slabs also get rows that they have no use for. Those go to
     `unused`, which is in the same buffer.
@@ -70,10 +70,10 @@ def _in_turns(one: np.ndarray, other: np.ndarray, first: int, stop: int) -> np.n
 
 def _add_gather(programs: Programs, node: Node, swap: Gather, cells: np.ndarray) -> None:
     """As broadcasts, which need no reordering and may differ in length."""
+    rows_at_once = max(_PIECE_CELLS // cells.shape[1], 1)
     for root, rows in enumerate(swap.rows):
-        block = cells[rows.start : rows.stop].ravel()
         direction = "source" if root == swap.rank else "target"
-        for first in range(0, len(block), _PIECE_CELLS):
-            piece = block[first : first + _PIECE_CELLS]
-            call = Call(Collective.BCAST, len(piece), _CELL, root=root)
+        for first in range(rows.start, rows.stop, rows_at_once):
+            piece = cells[first : min(first + rows_at_once, rows.stop)]
+            call = Call(Collective.BCAST, piece.size, _CELL, root=root)
             add_collective(programs, node, call, **{direction: piece})

@@ -1,4 +1,4 @@
-"""What the two ring suites share: their settings, and the drawing of their curves."""
+"""What the ring suites share: their settings, and the drawing of their curves."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

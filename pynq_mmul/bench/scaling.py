@@ -11,18 +11,21 @@ from functools import partial
 from ..distributed.ring import cluster
 from ..hardware.config import Config, load_config
 from ..measure.references import random_grids, reference_sweeps, require_same
+from ..operations.run import duration
 from ..sim.links import LINE_RATES, LinkedKria
 from ..support.progress import Progress
 from ..support.table import Table
 from . import Settings
 from .curves import ring_config, two_panels
-from .scaling_model import HOST_START_SECONDS, Model, start_cycles
+from .ethernet_model import ASSUMPTIONS, GridCall
+from .scaling_model import Model
 
 SWEEPS = 64
 BOARDS = (1, 2, 4, 8, 16, 25)
 CURVE_COLUMNS = 64  # far narrower than the engine's widest grid, so that many points can be simulated
-PROJECTED_ROWS = (65_536, 16_384, 8192, 4096, 1024)
-HOST_NOTE = f"Each start by a host is charged at {HOST_START_SECONDS * 1e6:g} us, on one board too."
+PROJECTED_ROWS = (65_536, 16_384, 4096, 1024)
+WIDE_BOARDS = 4  # enough for boards with two neighbours, both ways up
+FABRIC_NOTE = "The fabric's cycles, without the hosts' time."
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Study:
         rows = self.rows * boards if self.weak else self.rows
         return Point(link if boards > 1 else "1g", boards, rows, self.columns)
 
-    def efficiency(self, boards: int, cycles_alone: float, cycles: float) -> float:
-        speed_up = cycles_alone / cycles
+    def efficiency(self, boards: int, time_alone: float, time: float) -> float:
+        speed_up = time_alone / time
         return speed_up if self.weak else speed_up / boards
 
 
@@ -62,11 +65,11 @@ def run(settings: Settings) -> Iterator[Table]:
     studies = _narrow_studies(config, settings.quick)
     wide_studies = _wide_studies(config, settings.quick)
     points = {study.point(link, count) for study in studies for link in LINE_RATES for count in boards}
-    points |= {study.point("1g", count) for study in wide_studies for count in (1, boards[-1])}
+    points |= {study.point("1g", count) for study in wide_studies for count in (1, WIDE_BOARDS)}
     cycles = _simulate_all(config, points)
     for study in studies:
         yield _curve_table(config, study, boards, cycles)
-    yield _wide_table(config, wide_studies, boards[-1], cycles)
+    yield _wide_table(config, wide_studies, WIDE_BOARDS, cycles)
     yield _projection_table(config)
     if settings.plot_folder:
         _plot(settings, config, studies, boards, cycles)
@@ -82,25 +85,22 @@ def _narrow_studies(config: Config, quick: bool) -> list[Study]:
 
 
 def _wide_studies(config: Config, quick: bool) -> list[Study]:
-    """Those that are simulated only on one board and on the largest ring."""
+    """Those that are simulated only on one board and on a small ring, since they take long."""
     widest = config.engines.jacobi_width
     if quick:
         return [Study(weak=True, rows=64, columns=2 * widest)] if widest <= CURVE_COLUMNS else []
-    widths = (widest, 2 * widest)
-    weak = [Study(weak=True, rows=1024, columns=width) for width in widths]
-    strong = [Study(weak=False, rows=16_384, columns=width) for width in widths]
-    return weak + strong
+    return [Study(weak=True, rows=1024, columns=width) for width in (widest, 2 * widest)]
 
 
 def simulate(config: str, point: Point) -> int:
-    """Runs every board, and checks the bits against one device's. The cycles include the hosts' starts."""
+    """Runs every board, and checks the bits against one device's. Returns the cycles."""
     u, f = random_grids(point.rows, point.columns)
     with cluster(point.boards, config, point.link) as ring:
         require_same(
             ring.jacobi(u, f, iterations=SWEEPS).u, reference_sweeps(u, f, SWEEPS).u, ring.description
         )
         assert ring.last_run and ring.last_run.cycles
-        return ring.last_run.cycles + round(ring.last_run.starts * start_cycles(ring.config))
+        return ring.last_run.cycles
 
 
 def _simulate_all(config: Config, points: set[Point]) -> dict[Point, int]:
@@ -136,6 +136,13 @@ def _modelled_efficiency(config: Config, study: Study, link: str, boards: int) -
     return study.efficiency(boards, *(_modelled(config, study.point(link, n)) for n in (1, boards)))
 
 
+def _projected_seconds(config: Config, point: Point) -> float:
+    """Of a whole call under MPI: the modelled cycles, and a host's time."""
+    rows = -(-point.rows // point.boards)
+    call = GridCall("sweeps", rows, point.columns, halo_rows=config.engines.jacobi_stages, starts=1)
+    return _modelled(config, point) / (config.clock_mhz * 1e6) + call.host_seconds(point.boards)
+
+
 def _curve_table(config: Config, study: Study, boards: tuple[int, ...], cycles: dict[Point, int]) -> Table:
     headings = [
         f"{link[:-1]} Gb/s: {what}" for link in LINE_RATES for what in ("cycles", "efficiency", "model")
@@ -143,7 +150,7 @@ def _curve_table(config: Config, study: Study, boards: tuple[int, ...], cycles: 
     table = Table(
         f"Scaling on simulated {config.name} boards: {study.name}, {study.columns} columns, {SWEEPS} sweeps",
         ["boards", *headings],
-        note=HOST_NOTE,
+        note=FABRIC_NOTE,
     )
     for count in boards:
         cells = []
@@ -159,7 +166,7 @@ def _wide_table(config: Config, studies: list[Study], boards: int, cycles: dict[
     table = Table(
         f"Wide grids: {boards} simulated {config.name} boards, 1 Gb/s, against one board with no halos",
         ["measure", "result"],
-        note=HOST_NOTE,
+        note=FABRIC_NOTE,
     )
     for study in studies:
         efficiency = _simulated_efficiency(study, "1g", boards, cycles)
@@ -172,18 +179,19 @@ def _wide_table(config: Config, studies: list[Study], boards: int, cycles: dict[
 
 def _projection_table(config: Config) -> Table:
     widest, boards = config.engines.jacobi_width, BOARDS[-1]
-    cases = [(columns, link) for columns in (widest // 4, widest, 4 * widest) for link in LINE_RATES]
+    widths = (widest // 4, widest, 4 * widest)
     table = Table(
-        f"Projected by the model: strong scaling on {boards} {config.name} boards, {SWEEPS} sweeps",
-        ["rows", *(f"{columns:,} columns, {link[:-1]} Gb/s" for columns, link in cases)],
-        note=HOST_NOTE,
+        f"Projected with the hosts' time: {SWEEPS} sweeps on {boards} {config.name} boards at 1 Gb/s",
+        ["scaling", *(f"{columns:,} columns" for columns in widths)],
+        note=ASSUMPTIONS,
     )
-    for rows in PROJECTED_ROWS:
-        shares = (
-            _modelled_efficiency(config, Study(weak=False, rows=rows, columns=columns), link, boards)
-            for columns, link in cases
-        )
-        table.add(f"{rows:,}", *(f"{share:.0%}" for share in shares))
+    for weak, rows in (True, 1024), *((False, rows) for rows in PROJECTED_ROWS):
+        cells = []
+        for columns in widths:
+            study = Study(weak, rows, columns)
+            alone, on_ring = (_projected_seconds(config, study.point("1g", count)) for count in (1, boards))
+            cells.append(f"{duration(on_ring)}, {study.efficiency(boards, alone, on_ring):.0%}")
+        table.add(study.name, *cells)
     return table
 
 

@@ -12,17 +12,11 @@ from ..sim.links import LINE_RATES
 from ..sim.model import MEMORY_STALL_PERIOD
 from ..sim.rtl_model import LINK_LATENCY_SECONDS
 
-HOST_START_SECONDS = 200e-6  # assumed, for Python to start a program and see it end
 FRAME_OVERHEAD_BYTES = 8 + 32 + 4 + 12  # preamble, headers, frame check and gap
 SHORTEST_FRAME_BYTES = 8 + 64  # without the gap
 STEP_CYCLES = 130  # between two steps of a program
 STAGE_CYCLES = 31  # the pipeline of one Jacobi stage
 HOP_CYCLES = 12  # through the collective engine
-
-
-def start_cycles(config: Config) -> float:
-    """What each start by a host is charged."""
-    return HOST_START_SECONDS * config.clock_mhz * 1e6
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,7 @@ class Model:
     link: str
 
     def cycles(self, boards: int, rows: int, columns: int, sweeps: int) -> float:
-        """For one start by each host, with one convergence check at the end."""
+        """The fabric's, with one convergence check at the end."""
         engines = self.config.engines
         depth = min(engines.jacobi_stages, (rows - 2) // boards)
         passes = math.ceil(sweeps / depth)
@@ -43,14 +37,14 @@ class Model:
             one_pass = sum(
                 self._fill_cycles + (rows * self._beat_cycles + depth) * beats for beats in row_beats
             )
-            return start_cycles(self.config) + passes * one_pass
+            return passes * one_pass
 
         held_rows = math.ceil((rows - 2) / boards) + min(boards - 1, 2) * depth
         if len(strips) == 1:
             sweeping = self._whole_slab_cycles(boards, held_rows, depth, row_beats[0], passes)
         else:
             sweeping = sum(self._strip_cycles(held_rows, depth, beats, passes) for beats in row_beats)
-        return start_cycles(self.config) + sweeping + self._allreduce_cycles(boards)
+        return sweeping + self._allreduce_cycles(boards)
 
     def _whole_slab_cycles(
         self, boards: int, held_rows: int, depth: int, row_beats: int, passes: int

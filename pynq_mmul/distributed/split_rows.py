@@ -51,7 +51,7 @@ class SplitRows(GivenRows):
         self._hosts.require_same(**values)
 
     def needs_no_moving(self, values: np.ndarray) -> bool:
-        """Whether this process's `values` serve for all rows: it is alone, or all have the same one number."""
+        """Whether `values` serve for all rows: this process is alone, or all have the same one number."""
         numbers = self._hosts.allgather(None if values.ndim else values.item())
         return len(numbers) == 1 or (None not in numbers and len(set(numbers)) == 1)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pynq_mmul.bench import Settings, collectives, scaling
-from pynq_mmul.bench.scaling_model import Model, start_cycles
+from pynq_mmul.bench import Settings, collectives, conduction_scaling, scaling
+from pynq_mmul.bench.scaling_model import Model
 from pynq_mmul.hardware.config import load_config
 
 
@@ -36,12 +36,20 @@ def test_a_hosts_work_does_not_grow_with_the_ring(ring_of, size):
 @pytest.mark.slow
 @pytest.mark.parametrize(("link", "columns"), [("1g", 32), ("10g", 32), ("1g", 80)])
 def test_halos_overlap_with_computing_as_the_model_says(link, columns):
-    config = load_config("small")
-    model, start = Model(config, link), start_cycles(config)
-    cycles = {n: scaling.simulate("small", scaling.Point(link, n, 150 * n, columns)) - start for n in (1, 4)}
+    model = Model(load_config("small"), link)
+    cycles = {n: scaling.simulate("small", scaling.Point(link, n, 150 * n, columns)) for n in (1, 4)}
     assert cycles[1] / cycles[4] > 0.88
     for n, simulated in cycles.items():
-        assert model.cycles(n, 150 * n, columns, scaling.SWEEPS) - start == pytest.approx(simulated, rel=0.05)
+        assert model.cycles(n, 150 * n, columns, scaling.SWEEPS) == pytest.approx(simulated, rel=0.05)
+
+
+@pytest.mark.slow
+def test_conduction_scales_even_on_small_slabs():
+    (table,) = conduction_scaling.run(Settings(config="small", quick=True))
+    alone, on_ring = table.rows
+    efficiency = table.columns.index("Efficiency")
+    assert "simulated" in table.title and alone[efficiency] == "100.0%"
+    assert float(on_ring[efficiency].rstrip("%")) > 65
 
 
 @pytest.mark.slow

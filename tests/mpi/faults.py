@@ -3,6 +3,7 @@
 import io
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stderr
 from unittest import mock
 
@@ -66,6 +67,37 @@ def check_a_cut_link():
     with pytest.raises(DeviceError, match=r"link from port (1 of rank 1|0 of rank 2) to .* is cut"):
         for _ in range(2):  # rank 0 can finish the first over its own two links
             allreduce()(comm)
+
+
+def check_a_plate_outlives_a_cut_link_and_ctrl_c():
+    comm, grid = new_comm(), np.ones((11, 5))
+    plate = mpi.poisson(comm, grid.shape, k=2)
+    expected = plate.solve(grid, 1).u
+
+    if RANK == 1:
+        comm.device.backend.platform.plug(1, None)
+    with pytest.raises(DeviceError, match="is cut"):
+        plate.solve(grid, 1)
+    new_comm()
+    assert (plate.solve(grid, 1).u == expected).all()
+
+    with (
+        on_rank(2, mock.patch.object(board, "wait_for_program", side_effect=KeyboardInterrupt)),
+        pytest.raises(KeyboardInterrupt) if RANK == 2 else pytest.raises(DeviceError, match="rank 2"),
+    ):
+        plate.solve(grid, 1)
+    new_comm()
+    assert (plate.solve(grid, 1).u == expected).all()
+
+
+def check_a_plate_refuses_another_thread_and_a_freed_communicator():
+    comm, _sharing_the_ring = new_comm(), new_comm()
+    plate = mpi.poisson(comm, (11, 5), k=2)
+    with ThreadPoolExecutor(1) as thread, pytest.raises(DeviceError, match="only the thread that opened it"):
+        thread.submit(plate.solve, 0).result()
+    comm.Free()
+    with pytest.raises(ValueError, match="has been freed"):
+        plate.solve(0)
 
 
 def check_a_wrong_cable():

@@ -1,12 +1,15 @@
 """Poisson solvers and matmul with one rank a board, against NumPy."""
 
 from functools import cache, partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import pynq_mmul as pm
 from pynq_mmul import mpi
+from pynq_mmul.bench.ethernet_model import MPI_CALLS_PER_SOLVE
+from pynq_mmul.mpi import hosts
 from tests.devices.checks import reference_sweeps
 from tests.poisson.conduction_cases import Equations
 
@@ -112,6 +115,15 @@ def check_bad_conduction_on_one_rank_is_named_on_all():
         with pytest.raises(ValueError, match=r"^the sources cannot balance"):
             mpi.jacobi(comm, grid, odd(1, 0), k=k)
         assert plate.solve(grid).converged
+
+
+def check_a_solve_makes_no_more_mpi_calls_than_the_projections_charge():
+    comm, grid = shared_comm(), np.ones((12, 8))
+    plate = mpi.poisson(comm, grid.shape, k=2)
+    for call in partial(plate.solve, grid, grid), partial(mpi.jacobi, comm, grid, grid, iterations=3):
+        with mock.patch.object(hosts, "poll", wraps=hosts.poll) as waits:
+            call()
+        assert 0 < waits.call_count <= MPI_CALLS_PER_SOLVE
 
 
 def check_halos_use_the_pipes():

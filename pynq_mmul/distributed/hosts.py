@@ -90,16 +90,12 @@ class Hosts:
         mine, wanted = have[self.rank], want[self.rank]
         result = np.empty((len(wanted), *rows.shape[1:]), rows.dtype)
 
-        def part(array: np.ndarray, within: range, other: range) -> np.ndarray:
-            """Of `array`, which holds the rows `within`, those that are also in `other`."""
-            return array[max(other.start - within.start, 0) : max(other.stop - within.start, 0)]
-
         others = [rank for rank in range(self.size) if rank != self.rank]
         self.transfer(
-            sends=[(rank, part(rows, mine, want[rank])) for rank in others],
-            receives=[(rank, part(result, wanted, have[rank])) for rank in others],
+            sends=[(rank, _overlap(rows, mine, want[rank])) for rank in others],
+            receives=[(rank, _overlap(result, wanted, have[rank])) for rank in others],
         )
-        part(result, wanted, mine)[...] = part(rows, mine, wanted)
+        _overlap(result, wanted, mine)[...] = _overlap(rows, mine, wanted)
         return result
 
     def gather(self, own: np.ndarray) -> Iterator[np.ndarray]:
@@ -123,3 +119,8 @@ class Hosts:
         first = failures[rank].kind(f"rank {rank}: {failures[rank].text}")
         first.errno = failures[rank].errno
         raise first from error
+
+
+def _overlap(array: np.ndarray, rows: range, other: range) -> np.ndarray:
+    """`array` holds these `rows` of a grid. Returns those of them that are also in `other`."""
+    return array[max(other.start - rows.start, 0) : max(other.stop - rows.start, 0)]

@@ -32,7 +32,7 @@ def matmul(
         right = _root_operand(b) if any(rank.rank == root for rank in ranks) else None
     hosts.require_same(root=root, shift=shift)
     about_b = hosts.allgather(None if right is None else (right.shape, right.dtype, layer))
-    shape_of_b, type_of_b, layer = next(filter(None, about_b))
+    shape_of_b, type_of_b, layer = next(about for about in about_b if about is not None)  # the root's
     with hosts.raising_on_all():
         columns = shape_of_b[-1] if len(shape_of_b) > 1 else 1
         epilogue = check_epilogue(columns, shift, dtype, out, **layer)
@@ -55,7 +55,7 @@ def matmul(
     with group.operation(uses_ip=True):
         group.drive([rank.bcast(copy, root) for rank, copy in zip(ranks, copies, strict=True)])
         with hosts.raising_on_all():  # a sum may not fit the result's type
-            group.drive([multiply(*each) for each in enumerate(ranks)])
+            group.drive([multiply(index, rank) for index, rank in enumerate(ranks)])
     if out is not None:
         return out
     return result if result.ndim else result[()]
@@ -74,4 +74,5 @@ def _share(
     if a.ndim == 1:
         return (a, result) if index == 0 else None
     rows = share_of(a.shape[-2], index, boards)
-    return a[..., rows, :], result[..., rows, :] if dimensions_of_b > 1 else result[..., rows]
+    own_result = result[..., rows, :] if dimensions_of_b > 1 else result[..., rows]
+    return a[..., rows, :], own_result

@@ -46,7 +46,8 @@ def open_slabs(
     """One for each of this process's ranks, of which the first have `contents`. All take the same route."""
     ranks = group.local_ranks
     linked = [rank for rank in ranks if isinstance(rank, LinkedRank)]
-    if method is Method.SWEEPS and linked and 1 < partition.slabs == group.size:
+    all_have_slabs = partition.slabs == group.size
+    if method is Method.SWEEPS and linked and all_have_slabs and group.size > 1:
         for rank in linked:  # first, so that the counts agree even if a board cannot hold its slab
             rank.node.grids += 1
         with group.hosts.raising_on_all():
@@ -55,8 +56,9 @@ def open_slabs(
         opened = [
             rank.backend.poisson_engine().open(*slab) for rank, slab in zip(ranks, contents, strict=False)
         ]
-    can_link = len(opened) == len(linked) > 0 and all(isinstance(slab, FpgaMultigrid) for slab in opened)
-    route = HostSlab if group.hosts.maximum(not can_link) else LinkedSlab
+    are_in_the_fabric = all(isinstance(slab, FpgaMultigrid) for slab in opened)  # and none is out-of-core
+    can_link = bool(linked) and all_have_slabs and are_in_the_fabric
+    route = HostSlab if group.hosts.on_any(not can_link) else LinkedSlab
     return [route(rank, partition, slab) for rank, slab in zip_longest(ranks, opened)]
 
 

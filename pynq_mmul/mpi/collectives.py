@@ -162,7 +162,8 @@ class Collectives:
             return reason
         data = recvbuf if sendbuf is MPI.IN_PLACE else sendbuf
         if are_like_arrays(data, recvbuf):  # the usual case, which needs no parsing
-            call = Call(kind, data.size, data.dtype, _REDUCTIONS[op.handle], int(root), 0, self._context)
+            reduction = _REDUCTIONS[op.handle]
+            call = Call(kind, data.size, data.dtype, reduction, int(root), context=self._context)
             return self._node.collective(call, data, recvbuf)
         got = Message(recvbuf, writable=True)
         return self._reduce(kind, recvbuf, _unless_in_place(sendbuf) or got, got, op, root)

@@ -1,6 +1,7 @@
 """`pynq-mmul jacobi` under mpiexec."""
 
 import argparse
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from ...distributed.hosts import Hosts
 from ...distributed.jacobi import jacobi
+from ...hardware.jobs.jacobi import JACOBI_MIN_SIDE
 from ...operations.problems import Problem
 from ...poisson.problem import check_grid, check_rows
 from ...poisson.solution import GridSolution
@@ -48,42 +50,48 @@ def _solve(hosts: Hosts, args: argparse.Namespace) -> int:
 
 
 def _read_slabs(hosts: Hosts, args: argparse.Namespace) -> tuple[Problem, tuple[int, int]]:
-    u = f = fixed = None
+    """This rank's rows of the files, and the whole grid's shape. Each rank checks its own rows' values."""
     with hosts.raising_on_all():
         h = check_real(poisson.spacing(args), "h", zero_allowed=False)
-        if hosts.rank == 0:
-            u, f, fixed = (
-                _open(args.grid),
-                *(None if path is None else _open(path) for path in (args.source, args.fixed)),
-            )
-            with poisson.naming_files(args):
-                shapes = {
-                    array.shape
-                    for array in (f, fixed)
-                    if array is not None and (array.ndim or array is fixed)
-                }
-                if u.ndim != 2 or min(u.shape) < 3 or shapes - {u.shape}:
-                    check_grid(u, f, h, fixed)  # refuses it in the words of one process
-            f = f if f is None or f.ndim else np.broadcast_to(f, u.shape)
-    shape = hosts.allgather(None if u is None else u.shape)[0]
-    u, f, fixed = scatter(hosts, u), args.source and scatter(hosts, f), args.fixed and scatter(hosts, fixed)
+        whole = _open_files(args, h) if hosts.rank == 0 else None
+    own, shape = _scatter_problem(hosts, whole)
     with hosts.raising_on_all(), poisson.naming_files(args, own_rows(hosts, shape[0]).start):
-        poisson.check_values(args, check_rows(u, f, h, fixed))
-    return Problem(u, f, h, fixed=fixed), shape
+        poisson.check_values(args, check_rows(own.u, own.f, h, own.fixed))
+    return own, shape
+
+
+def _open_files(args: argparse.Namespace, h: float) -> Problem:
+    """Checks only their shapes, so that a .npy file can stay on the disk."""
+    u = _open(args.grid)
+    f = None if args.source is None else _open(args.source)
+    fixed = None if args.fixed is None else _open(args.fixed)
+    is_grid = u.ndim == 2 and min(u.shape) >= JACOBI_MIN_SIDE
+    f_fits = f is None or f.shape in (u.shape, ())
+    fixed_fits = fixed is None or fixed.shape == u.shape
+    if not (is_grid and f_fits and fixed_fits):
+        with poisson.naming_files(args):
+            check_grid(u, f, h, fixed)  # refuses it in the words of one process
+    return Problem(u, f, h, fixed=fixed)
 
 
 def _read_conduction(hosts: Hosts, args: argparse.Namespace) -> tuple[Problem, tuple[int, int]]:
     """Rank 0 reads and checks the files whole, since every rank will work out the whole geometry anyway."""
     with hosts.raising_on_all():
         whole = poisson.set_up(args) if hosts.rank == 0 else None
+    return _scatter_problem(hosts, whole)
+
+
+def _scatter_problem(hosts: Hosts, whole: Problem | None) -> tuple[Problem, tuple[int, int]]:
+    """Takes rank 0's problem. Returns this rank's rows of it, and the whole grid's shape."""
 
     def own_part(name: str) -> Any:
-        """This rank's rows of a grid. A number, or None, goes to all as it is."""
+        """A number, a pair of spacings, or None goes to every rank as it is."""
         value: Any = getattr(whole, name, None)
-        return scatter(hosts, value) if hosts.from_first(np.ndim(value)) else hosts.from_first(value)
+        is_grid = hosts.from_first(np.ndim(value) == 2)
+        return scatter(hosts, value) if is_grid else hosts.from_first(value)
 
-    parts = {name: own_part(name) for name in ("u", "f", "fixed", "k", "loss")}
-    return Problem(h=poisson.spacing(args), **parts), hosts.from_first(whole and whole.u.shape)
+    own = Problem(**{name: own_part(name) for name in ("u", "f", "h", "fixed", "k", "loss")})
+    return own, hosts.from_first(whole.u.shape if whole else None)
 
 
 def _open(path: str) -> np.ndarray:
@@ -91,8 +99,10 @@ def _open(path: str) -> np.ndarray:
 
 
 def _plot(hosts: Hosts, args: argparse.Namespace, solution: GridSolution, shape: tuple[int, int]) -> None:
-    step = -(-max(shape) // PLOTTED_SIDE)
-    parts = list(hosts.gather(solution.u[-own_rows(hosts, shape[0]).start % step :: step, ::step]))
+    """Draws every row and column whose number is a multiple of a step."""
+    step = math.ceil(max(shape) / PLOTTED_SIDE)
+    first_plotted = -own_rows(hosts, shape[0]).start % step
+    parts = list(hosts.gather(solution.u[first_plotted::step, ::step]))
     if hosts.rank == 0:
         figure = replace(solution, u=np.concatenate(parts)).plot()
         figure.axes[0].images[0].set_extent((-0.5, shape[1] - 0.5, shape[0] - 0.5, -0.5))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from ...errors import DeviceError
 from ...hardware.jobs.network import NET_COLLECTIVE, Collective, Element, NetError, Reduction
+from ...hardware.layout import Job
 from .calls import REDUCING, ROOTED
 
 Fields = dict[str, int]  # of a register, by name
@@ -20,6 +21,7 @@ class RingError(DeviceError):
 
 
 def unpack(value: int, widths: Mapping[str, int]) -> Fields:
+    """A word's fields, which `widths` lists from the lowest bits up."""
     fields = {}
     for name, width in widths.items():
         value, fields[name] = divmod(value, 1 << width)
@@ -27,6 +29,7 @@ def unpack(value: int, widths: Mapping[str, int]) -> Fields:
 
 
 def neighbour(rank: int, port: int, size: int) -> int:
+    """The rank at the other end of the cable in `port`."""
     return (rank + (1 if port else -1)) % size
 
 
@@ -72,6 +75,11 @@ def describe_signature(low: int, high: int) -> str:
     if pieces_left:
         text += f", with {pieces_left} more pieces to come"
     return text
+
+
+def signatures_of(job: Job) -> list[int]:
+    """Of a collective: the words that go to the previous rank, and then the same again for the next."""
+    return 2 * list(job.words[:SIGNATURE_WORDS])
 
 
 def make_tag(context: int, pieces_left: int) -> int:

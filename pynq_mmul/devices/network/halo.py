@@ -7,6 +7,7 @@ import numpy as np
 from ...hardware.jobs.jacobi import JACOBI, JACOBI_LANES, padded_columns
 from ...hardware.jobs.network import NET_COLLECTIVE, NET_HALO
 from ...hardware.layout import Job
+from ...hardware.registers import BEAT_BYTES
 from ..fpga.buffers import buffer_of
 from ..fpga.poisson.levels import FpgaHierarchy
 from ..fpga.poisson.tiling import padded, plan_strips, slowest_pass_cycles
@@ -14,6 +15,7 @@ from ..fpga.program import Program
 from ..poisson.levels import Fill, Hierarchy, Maxima, Sweep
 from ..poisson.spans import Span
 from .calls import MAXIMUM
+from .faults import signatures_of
 from .node import Node
 from .prepared import CYCLES_PER_BEAT, job_fields
 from .routines import Routine
@@ -21,6 +23,7 @@ from .routines import Routine
 # A strip's last rows are sent before the strip ahead of it runs. They must be whole by then, with their
 # overlap, so in a pass's first strip they may not come from the last strip of the pass before.
 MIN_STRIPS = 3
+PORT_ABOVE, PORT_BELOW = 0b01, 0b10  # in a halo job's `neighbours`
 
 
 class PipedSweeps:
@@ -36,7 +39,7 @@ class PipedSweeps:
         self._rows, self._columns = hierarchy.shape
         above, below = hierarchy.own_rows.start, self._rows - hierarchy.own_rows.stop
         self._depth = max(above, below)  # of a halo, and so the sweeps in a pass
-        self._neighbours = bool(above) | bool(below) << 1
+        self._neighbours = (PORT_ABOVE if above else 0) | (PORT_BELOW if below else 0)
         self._strips = plan_strips(self._columns, node.backend.engines.jacobi_width, self._depth, MIN_STRIPS)
         self._in_strips = len(self._strips) > 1
         self._is_turned = node.rank % 2 == 1 and not self._in_strips
@@ -54,7 +57,7 @@ class PipedSweeps:
         key = step, self.on_device.memory.arrangement, self._halos_are_loaded
         if key not in self._programs:
             self._programs[key] = self._program(step.count)
-        yield from self._node.run(self._programs[key], self._largest_change().words[:2] * 2)
+        yield from self._node.run(self._programs[key], signatures_of(self._largest_change()))
         self.on_device.memory.note_passes(-(-step.count // self._depth))
         self._halos_are_loaded = False
         buffer_of(self._change).invalidate()
@@ -65,15 +68,18 @@ class PipedSweeps:
         return rows[::-1, ::-1] if self._is_turned else rows
 
     def _program(self, count: int) -> Program:
-        program, index, last = Program(), 0, (count - 1) // self._depth
-        if self._halos_are_loaded and last:  # the very first pass differs from those that follow
+        """Passes alternate between two arrays, so the loop holds a pair. The last pass may be shorter."""
+        program, index = Program(), 0
+        last = (count - 1) // self._depth
+        if self._halos_are_loaded and last > 0:  # the very first pass differs from those that follow
             self._add_pass(program, index, self._depth)
             index += 1
-        if pairs := (last - index) // 2:
+        pairs, has_odd_pass = divmod(last - index, 2)
+        if pairs:
             with program.repeat(pairs):
                 self._add_pass(program, index, self._depth)
                 self._add_pass(program, index + 1, self._depth)
-        if (last - index) % 2:
+        if has_odd_pass:
             self._add_pass(program, last - 1, self._depth)
         self._add_pass(program, last, count - last * self._depth, measured=True)
         return program.add(network=self._largest_change(), target=self._change)
@@ -84,11 +90,12 @@ class PipedSweeps:
         own = self._own_rows
         is_very_first = self._halos_are_loaded and index == 0
         sends_ahead = self._in_strips and own.stop < self._rows
-        for number, strip in enumerate(self._strips, 1):
-            if sends_ahead and number == len(self._strips):
+        for number, strip in enumerate(self._strips):
+            # The last rows of the strip that comes next, which after the last strip is the next pass's first.
+            if sends_ahead and strip is self._strips[-1]:
                 self._send_last_rows(program, target, self._strips[0])
             elif sends_ahead and not is_very_first:
-                self._send_last_rows(program, source, self._strips[number])
+                self._send_last_rows(program, source, self._strips[number + 1])
             left, right = strip.halos
             job = JACOBI.job(
                 rows=self._rows,
@@ -99,7 +106,7 @@ class PipedSweeps:
                 halo_left=left,
                 halo_right=right,
             )
-            flags = {"opens": is_very_first and number == 1, "splices": not is_very_first}
+            flags = {"opens": is_very_first and number == 0, "splices": not is_very_first}
             program.add(
                 job,
                 network=self._halo_job(strip, self._rows, own.stop - own.start, **flags),
@@ -114,7 +121,7 @@ class PipedSweeps:
         """To the next rank, which needs them as soon as it starts on this strip."""
         rows = cells[self._own_rows][-self._depth :, padded(strip.held)]
         job = self._halo_job(strip, self._depth, self._depth, only_sends=1)
-        program.add(network=job, source=rows, cycles=CYCLES_PER_BEAT * rows.size // 4)
+        program.add(network=job, source=rows, cycles=CYCLES_PER_BEAT * rows.nbytes // BEAT_BYTES)
 
     def _halo_job(self, strip: Span, rows_in: int, rows_out: int, **flags: int) -> Job:
         row_beats = padded_columns(len(strip.held)) // JACOBI_LANES

@@ -27,6 +27,7 @@ MAX_KEPT_CALLS, MAX_KEPT_BYTES = 64, 1 << 20  # a prepared call holds on to its 
 # How long a port that a job needs may be silent: half a second on a board, and 16 heartbeats in a simulator.
 SILENCE_LOG2, SIMULATED_SILENCE_LOG2 = 27, 17
 _NOTHING = np.empty(0)
+_NO_SIGNATURES = (0,) * (2 * SIGNATURE_WORDS)
 
 
 class Node:
@@ -120,7 +121,7 @@ class Node:
                 piece.reply.unload(got)
         return out
 
-    def run(self, program: Program, signatures: Sequence[int] = (0,) * 4) -> Routine[None]:
+    def run(self, program: Program, signatures: Sequence[int] = _NO_SIGNATURES) -> Routine[None]:
         """Runs a program that involves other boards. If it fails for any reason, they all hear of it.
 
         `signatures` has the two words that it sends to each neighbour, for the message if one disagrees.
@@ -142,7 +143,7 @@ class Node:
                 self._registers.read(registers.RESULTS[1]),
             )
         except BaseException as error:
-            failure = self._fail(signatures, error)
+            failure = self._fail(signatures, error)  # after Ctrl-C too, so that no neighbour waits for ever
             if isinstance(error, DeviceError):
                 raise failure from None
             raise

@@ -9,7 +9,7 @@ from ...hardware.registers import BEAT_BYTES
 from ..fpga.buffers import Buffers, buffer_of
 from ..fpga.program import Program
 from .calls import ELEMENTS, REDUCING, Call, route
-from .faults import SIGNATURE_WORDS, make_tag
+from .faults import make_tag, signatures_of
 from .packets import Packet, block_counts, packets_of
 
 MAX_PACKET_BYTES = 32 << 20  # bounds the DMA buffers; a longer message goes in pieces
@@ -83,8 +83,7 @@ class Piece:
             target=self.reply.memory if self.reply else None,
             cycles=CYCLES_PER_BEAT * max(given.beats, got.beats),
         )
-        signature = job.words[:SIGNATURE_WORDS]
-        self.signatures = signature + signature  # both neighbours get the same
+        self.signatures = signatures_of(job)
 
 
 class PreparedCall(NamedTuple):

@@ -89,16 +89,16 @@ class ConductionPasses:
         key = add_jobs.__name__, self._state_turn, self._work_turn, self._is_restarted
         if key not in self._programs:
             programs = Programs()
-            self._add_exchange(programs)
+            self._add_scalar_exchange(programs)
             add_jobs(programs)
-            self._add_exchange(programs)
+            self._add_scalar_exchange(programs)
             self._share_totals(programs)
             self._programs[key] = programs.all
         self._numbers[:3] = alpha, beta, scale
         buffer_of(self._numbers).flush()
         return self._programs[key]
 
-    def _add_exchange(self, programs: Programs) -> None:
+    def _add_scalar_exchange(self, programs: Programs) -> None:
         """Brings the scalars in, and takes the totals out."""
         job = CONDUCTION.job(kind=Pass.EXCHANGE)
         programs.with_room().add(job, source=self._numbers, target=self._totals)

@@ -59,16 +59,11 @@ class Model:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """The outputs with these names, or all of them, as from `onnxruntime.InferenceSession.run`."""
-        if isinstance(output_names, str):
-            raise TypeError(f"give the outputs as a list of names, such as [{output_names!r}], or None")
-        wanted = list(output_names or ())
-        for name in wanted:
-            if name not in self.outputs:
-                raise ValueError(f"the model has no output {name!r}; it gives {listed(self.outputs)}")
+        wanted = self.outputs if output_names is None else self._check_outputs(output_names)
         feeds = check_inputs(self.inputs, self._defaults, input_feed)
         values = self._device._operate(self._run_plan, feeds)
         self._host_seconds = self._device._last_host_seconds
-        return [values[name] for name in wanted or self.outputs]
+        return [values[name] for name in wanted]
 
     def stream(self, feeds: Iterable[Mapping[str, Any]]) -> Generator[list[Any], None, None]:
         """Yields what `run(None, feed)` gives for each feed, in order, and keeps the device busy meanwhile.
@@ -95,6 +90,16 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model from {listed(self.inputs)} to {listed(self.outputs)} on {self._backend.description}>"
+
+    def _check_outputs(self, names: Sequence[str]) -> list[str]:
+        """As for onnxruntime, an empty list means all."""
+        if isinstance(names, str):
+            raise TypeError(f"give the outputs as a list of names, such as [{names!r}], or None")
+        wanted = list(names)
+        for name in wanted:
+            if name not in self.outputs:
+                raise ValueError(f"the model has no output {name!r}; it gives {listed(self.outputs)}")
+        return wanted or self.outputs
 
     def _run_plan(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
         return self._choose_plan(feeds).run(feeds)

@@ -63,7 +63,8 @@ class FpgaExecutable(Executable):
         self._last_arguments: list[tuple[weakref.ref[Any], tuple[int, ...]]] = []  # with their strides
         self.last_timed: Schedule | TimedPrograms | None = None  # what ran last, in a call or in a slot
         self._budget = _Budget()
-        if not graph.is_one_product:
+        self._is_one_product = graph.is_one_product
+        if not self._is_one_product:
             self._scheduler.pack_weights(STAGED_BYTES)
         engine.buffers.borrowers.add(self)
 
@@ -94,7 +95,7 @@ class FpgaExecutable(Executable):
         """Lets go of the pool's memory. The next run makes its schedule again."""
         self._last_schedule = self.last_timed = None
         self._schedule.cache_clear()
-        if self.graph.is_one_product:  # a network keeps its tape, which takes long to make
+        if self._is_one_product:  # a network keeps its tape, which takes long to make
             self._scheduler.forget_plans()
 
     def _schedule_for(self, arguments: Sequence[Any]) -> Schedule:
@@ -106,6 +107,8 @@ class FpgaExecutable(Executable):
             else:
                 return self._last_schedule
         self._last_schedule = None
-        self._last_arguments = [(weakref.ref(argument), argument.strides) for argument in arguments]
-        self._last_schedule = self._schedule(self._locator.locate(arguments), self._budget.for_next_call())
-        return self._last_schedule
+        schedule = self._schedule(self._locator.locate(arguments), self._budget.for_next_call())
+        if self._is_one_product:  # a network's arrays are new in every call
+            self._last_arguments = [(weakref.ref(argument), argument.strides) for argument in arguments]
+            self._last_schedule = schedule
+        return schedule

@@ -58,17 +58,23 @@ class Folding:
         (down, across), (batch, height, width, _) = self.stride, target.shape
         planes, run = (self.channels, across) if self.by_planes else (1, across * self.channels)
         word = np.dtype(f"u{next(size for size in WORD_BYTES if run % size == 0)}")
-        words = np.ndindex(down, planes, run // word.itemsize)
-        lanes = list(zip(words, np.moveaxis(target.view(word), 3, 0), strict=True))
+        # Each word of a folded pixel is one copy, from its place in every patch.
+        every = slice(None)
+        places = [
+            (every, plane, every, row, every, index)
+            for row, plane, index in np.ndindex(down, planes, run // word.itemsize)
+        ]
+        copies = list(zip(places, np.moveaxis(target.view(word), 3, 0), strict=True))
+        patch_shape = batch, planes, height, down, width, run // word.itemsize
 
         def fold(x: np.ndarray) -> None:
             rows, columns = height * down - x.shape[1], width * across - x.shape[2]
             if rows or columns:
                 x = np.pad(x, ((0, 0), (0, rows), (0, columns), (0, 0)), constant_values=self.zero_point)
             in_order = np.ascontiguousarray(x.transpose(0, 3, 1, 2) if self.by_planes else x)
-            patches = in_order.reshape(batch, planes, height, down, width, run).view(word)
-            for (row, plane, index), lane in lanes:
-                lane[...] = patches[:, plane, :, row, :, index]
+            patches = np.ndarray(patch_shape, word, in_order)
+            for place, words in copies:
+                words[...] = patches[place]
 
         return fold
 
@@ -174,17 +180,12 @@ def _scaling_that_folds(scaling: Operation, folding: Folding, folded: Tensor) ->
     row, byte = np.divmod(lane % folded.channels, run)  # the padding's lanes repeat the first ones
     channels = byte % layer.channels
 
-    gains, zero_points, input_zero_point = (
-        np.ones(layer.channels, np.uint8),
-        np.zeros(layer.channels, np.uint8),
-        0,
-    )
     if isinstance(layer, Convolution):
-        gains, zero_points, input_zero_point = (
-            layer.weights.ravel(),
-            layer.weight_zero_point,
-            layer.input_zero_point,
-        )
+        gains, zero_points = layer.weights.ravel(), layer.weight_zero_point
+        input_zero_point = layer.input_zero_point
+    else:
+        gains, zero_points = np.ones(layer.channels, np.uint8), np.zeros(layer.channels, np.uint8)
+        input_zero_point = 0
     weights = np.tile(zero_points[channels], (down, 1, patches * run, 1))
     weights[row, 0, patch * run + byte, np.arange(len(channels))] = gains[channels]
     convolution = Convolution(

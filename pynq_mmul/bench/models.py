@@ -180,17 +180,16 @@ def _feeds_for(model: Any) -> dict[str, np.ndarray]:
 
 
 def _add_projections(table: Table, network: Network, cycles: Cycles) -> None:
-    fabric = project(cycles, 0)
+    """A frame of a stream is taken to cost the host what one call does, which is a little more."""
+    instructions = HOST_INSTRUCTIONS[network.host_cost]
+    overlapped = instructions - HOST_INSTRUCTIONS["stream-idle"]
+    fabric, stream = project(cycles, 0), project(cycles, instructions, overlapped)
     table.add("Cycles with slow memory", f"{cycles.slow:,}")
     table.add("Images a second, projected for the fabric alone", fabric.rates())
-    with_host = project(cycles, HOST_INSTRUCTIONS[network.host_cost])
-    table.add("Images a second, projected with the host", with_host.rates())
-    if network.host_cost == "frame":
-        whole, idle = HOST_INSTRUCTIONS["stream"], HOST_INSTRUCTIONS["stream-idle"]
-        stream = project(cycles, whole, overlapped_instructions=whole - idle)
-        table.add(
-            "The same in a stream", f"{stream.rates()}, {fabric.fast / stream.fast:.1%} of the fabric's rate"
-        )
+    table.add("Images a second, projected with the host", project(cycles, instructions).rates())
+    table.add(
+        "The same in a stream", f"{stream.rates()}, {fabric.fast / stream.fast:.1%} of the fabric's rate"
+    )
 
 
 def _layer_table(title: str, report: Report, peak: int) -> Table:

@@ -5,7 +5,7 @@ import pytest
 
 import pynq_mmul as pm
 from pynq_mmul.bench.made_up_networks import float_unet, float_yolo
-from pynq_mmul.bench.onnx_builder import quantized
+from pynq_mmul.bench.onnx_builder import GraphBuilder, quantized
 from pynq_mmul.bench.timm_networks import float_resnet
 
 from .graphs import Network, random_input
@@ -41,8 +41,8 @@ def float_resnet18():
     ("network", "macs", "most_cycles"),
     [
         (float_resnet18, 1_814_073_344, 570_000),
-        (float_unet, 3_018_326_016, 955_000),
-        (float_yolo, 4_371_456_000, 1_700_000),
+        (float_unet, 3_018_326_016, 900_000),
+        (float_yolo, 4_371_456_000, 1_670_000),
     ],
 )
 def test_a_network_takes_one_start_and_few_cycles(dev, network, macs, most_cycles):
@@ -56,3 +56,16 @@ def test_a_network_takes_one_start_and_few_cycles(dev, network, macs, most_cycle
     assert loaded.report().multiplications.on_device == macs
     for found, wanted in zip(results, dev.load_model(model).run(None, feeds), strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.slow
+def test_the_device_normalises_a_cameras_frame_in_few_cycles(tmp_path):
+    net = GraphBuilder()
+    net.add("Conv", "x", Network().random(32, 3, 3, 3), strides=[2, 2], pads=[1] * 4)
+    frames = np.random.default_rng(0).integers(256, size=(1, 224, 224, 3), dtype=np.uint8)
+    pm.quantize(net.model([1, 3, 224, 224]), frames, tmp_path / "int8.onnx", mean=(0.5, 0.45, 0.4), std=0.23)
+    with pm.open("rtl", "kv260-matmul") as fpga:
+        model = fpga.load_model(tmp_path / "int8.onnx")
+        model.run(None, {"x": frames})
+    normalising, convolving = (node.cycles for node in model.report().nodes if node.cycles)
+    assert normalising <= 8_500 and convolving <= 15_500

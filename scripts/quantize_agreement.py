@@ -17,7 +17,7 @@ import onnx
 
 import pynq_mmul as pm
 from pynq_mmul.bench import pretrained
-from pynq_mmul.bench.onnx_builder import Calibration
+from pynq_mmul.bench.onnx_builder import as_calibration_data
 from pynq_mmul.files.folders import expand_folders
 from pynq_mmul.files.photographs import Fitting
 from pynq_mmul.quantization.agreement import Outputs, compare, outputs_of
@@ -48,7 +48,7 @@ def quantized_outputs(source: Path, samples: list[np.ndarray], frames: list[np.n
             quantization.quantize_static(
                 prepared,
                 target,
-                Calibration(map(normalized, samples)),
+                as_calibration_data(map(normalized, samples)),
                 per_channel=True,
                 calibrate_method=quantization.CalibrationMethod[method],
             )

@@ -81,11 +81,9 @@ def run(settings: Settings) -> Iterator[Table]:
 def _course_table(dev: Any) -> Table:
     """The course's 7-2-1 network on 64 inputs. Row 0 of each layer is its bias, which follows the shift."""
     rng = np.random.default_rng(0)
-    x, hidden, output = (
-        rng.integers(256, size=(64, 7)),
-        rng.integers(32, size=(8, 2)),
-        rng.integers(256, size=3),
-    )
+    x = rng.integers(256, size=(64, 7))
+    hidden = rng.integers(32, size=(8, 2))
+    output = rng.integers(256, size=3)
     sigmoid = np.rint(255 / (1 + np.exp(np.linspace(3, -3, 256)))).astype(np.uint8)
     table = Table(
         f"A two-layer network with a sigmoid: {dev.description}", ["Layer", "Beside NumPy", "Cycles"]
@@ -119,7 +117,8 @@ def _depthwise_table(dev: Any, shapes: list[tuple[int, int, int]]) -> Table:
         with dev.operation():
             (y,) = dev.backend.compile(graph)(x)
         require_same(y, reference_outputs(graph, x)[0], dev.description)
-        cycles, peak = dev.last_run.cycles, dev.backend.engines.macs_per_cycle
+        cycles = dev.last_run.cycles
+        peak = dev.backend.engines.macs_per_cycle
         macs = 9 * y.size / cycles
         table.add(f"{size}×{size}×{channels}", stride, f"{cycles:,}", f"{macs:.0f}", f"{macs / peak:.1%}")
     return table
@@ -127,8 +126,10 @@ def _depthwise_table(dev: Any, shapes: list[tuple[int, int, int]]) -> Table:
 
 def _network_tables(dev: Any, network: Network, quick: bool) -> Iterator[Table]:
     path = network.file()
-    model, peer = dev.load_model(path), onnxruntime.InferenceSession(path)
-    load_seconds, feeds = dev.last_run.seconds, _feeds_for(model)
+    model = dev.load_model(path)
+    peer = onnxruntime.InferenceSession(path)
+    load_seconds = dev.last_run.seconds
+    feeds = _feeds_for(model)
     with api.open("numpy") as host:
         wanted = host.load_model(path).run(None, feeds)
 
@@ -139,10 +140,12 @@ def _network_tables(dev: Any, network: Network, quick: bool) -> Iterator[Table]:
     cycles = count_cycles(dev, run_and_check) if dev.name == "rtl" else None
     if cycles is None:
         run_and_check()
-    last_run, rivals = dev.last_run, {"onnxruntime": lambda: peer.run(None, feeds)}
+    last_run = dev.last_run
+    rivals = {"onnxruntime": lambda: peer.run(None, feeds)}
     if not dev.simulated:
         rivals["ours"] = lambda: model.run(None, feeds)
-    seconds, report = {"ours": last_run.seconds} | best_seconds(rivals, quick), model.report()
+    seconds = {"ours": last_run.seconds} | best_seconds(rivals, quick)
+    report = model.report()
 
     table = Table(f"{network.name}, one image: {dev.description}", ["Measure", "Result"])
     table.add("Layers and starts", f"{report.layers} in {last_run.starts or report.starts}")
@@ -154,7 +157,8 @@ def _network_tables(dev: Any, network: Network, quick: bool) -> Iterator[Table]:
         yield table
         return
 
-    peak, count = dev.backend.engines.macs_per_cycle, cycles.fast if cycles else last_run.cycles
+    peak = dev.backend.engines.macs_per_cycle
+    count = cycles.fast if cycles else last_run.cycles
     table.add("Cycles", f"{count:,}")
     table.add(f"Share of {peak:,} MACs a cycle", f"{report.multiplications.on_device / peak / count:.1%}")
     if cycles:
@@ -171,7 +175,8 @@ def _network_tables(dev: Any, network: Network, quick: bool) -> Iterator[Table]:
 
 
 def _feeds_for(model: Any) -> dict[str, np.ndarray]:
-    photo, declared = next(iter(pretrained.photographs().values())), model.inputs["x"]
+    photo = next(iter(pretrained.photographs().values()))
+    declared = model.inputs["x"]
     return (
         model.prepare(photo)
         if declared.takes_frames
@@ -183,7 +188,8 @@ def _add_projections(table: Table, network: Network, cycles: Cycles) -> None:
     """A frame of a stream is taken to cost the host what one call does, which is a little more."""
     instructions = HOST_INSTRUCTIONS[network.host_cost]
     overlapped = instructions - HOST_INSTRUCTIONS["stream-idle"]
-    fabric, stream = project(cycles, 0), project(cycles, instructions, overlapped)
+    fabric = project(cycles, 0)
+    stream = project(cycles, instructions, overlapped)
     table.add("Cycles with slow memory", f"{cycles.slow:,}")
     table.add("Images a second, projected for the fabric alone", fabric.rates())
     table.add("Images a second, projected with the host", project(cycles, instructions).rates())
@@ -207,14 +213,18 @@ def _minilm_table(dev: Any, tokens: int, quick: bool) -> Table:
     words = "[CLS]", *np.resize(SENTENCE.split(), tokens - 2), "[SEP]"
     ids = np.array([[vocabulary[word] for word in words]], np.int64)
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    model, peer = dev.load_model(path), _exact_session(path)
-    (ours,), last, report = model.run(None, feeds), dev.last_run, model.report()
+    model = dev.load_model(path)
+    peer = _exact_session(path)
+    (ours,) = model.run(None, feeds)
+    last = dev.last_run
+    report = model.report()
     (theirs,) = peer.run(None, feeds)
     whole = best_seconds({"peer": lambda: peer.run(None, feeds)}, quick)["peer"]
     host_seconds = _host_seconds(path, feeds, quick)
 
     products = [node.on_device for node in report.nodes if node.operator == "MatMulInteger"]
-    a, b = ours[0].mean(0, np.float64), theirs[0].mean(0, np.float64)
+    a = ours[0].mean(0, np.float64)
+    b = theirs[0].mean(0, np.float64)
     cosine = a @ b / np.linalg.norm(a) / np.linalg.norm(b)
     table = Table(f"MiniLM, {tokens} tokens: {dev.description}", ["Measure", "Result"])
     table.add("MatMulInteger on the device", f"{sum(products)} of {len(products)}, in {report.starts} starts")
@@ -254,8 +264,10 @@ def _agreement_table(names: list[str]) -> Table:
         for name in names:
             path = pretrained.with_float_input(name)
             differences = list(_differences(host, onnx.load(path), photos[0]))
-            steps, equal = max(map(np.max, differences)), min(np.mean(each == 0) for each in differences)
-            ours, theirs = host.load_model(path), _exact_session(path)
+            steps = max(map(np.max, differences))
+            equal = min(np.mean(each == 0) for each in differences)
+            ours = host.load_model(path)
+            theirs = _exact_session(path)
             same = sum(ours.run(None, x)[0].argmax() == theirs.run(None, x)[0].argmax() for x in photos)
             table.add(name, len(differences), steps, f"{equal:.3%}", f"{same} of {len(photos)} photographs")
     return table

@@ -10,6 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
+from ..quantization.qdq import FeedReader
+
 OPSET, IR_VERSION = 17, 8
 
 
@@ -50,12 +52,8 @@ class GraphBuilder:
         return onnx.shape_inference.infer_shapes(model)
 
 
-class Calibration(quantization.CalibrationDataReader):
-    def __init__(self, inputs: Iterable[np.ndarray]) -> None:
-        self._feeds = ({"x": x} for x in inputs)
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(self._feeds, None)
+def as_calibration_data(inputs: Iterable[np.ndarray]) -> FeedReader:
+    return FeedReader({"x": x} for x in inputs)
 
 
 def quantized(model: onnx.ModelProto, inputs: Iterable[np.ndarray]) -> onnx.ModelProto:
@@ -64,5 +62,5 @@ def quantized(model: onnx.ModelProto, inputs: Iterable[np.ndarray]) -> onnx.Mode
         source, prepared, target = (Path(folder, f"{name}.onnx") for name in ("float", "prepared", "int8"))
         onnx.save(model, source)
         quantization.quant_pre_process(source, prepared, skip_optimization=True, skip_symbolic_shape=True)
-        quantization.quantize_static(prepared, target, Calibration(inputs), per_channel=True)
+        quantization.quantize_static(prepared, target, as_calibration_data(inputs), per_channel=True)
         return onnx.load(target)

@@ -20,7 +20,7 @@ from .run_photographs import run_photographs
 from .top_classes import Labels
 
 if TYPE_CHECKING:
-    from ..models.model import Model
+    from ..operations.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +73,10 @@ def run(args: argparse.Namespace) -> int:
     for name in filter(results.__contains__, paths):
         _write_output(name, results[name], paths[name])
 
-    print(report, file=sys.stderr) if args.report else say(report.summary)
+    if args.report:
+        print(report, file=sys.stderr)
+    else:
+        say(report.summary)
     if unwritten := [name for name in model.outputs[1 if labels else 0 :] if name not in paths]:
         say(f"not written: {', '.join(unwritten)}; add -o NAME=FILE for each")
     if streamed is None:
@@ -116,7 +119,9 @@ def _read_inputs(words: Sequence[str], model: "Model") -> dict[str, Any]:
 
 def _by_name(words: Sequence[str], names: Collection[str], kind: str) -> dict[str, str]:
     """Pairs files with the model's names. Those that are not given as NAME=FILE take the rest in order."""
-    paths, unnamed, choices = {}, [], f"the model's {kind}s are {', '.join(map(repr, names))}"
+    paths = {}
+    unnamed = []
+    choices = f"the model's {kind}s are {', '.join(map(repr, names))}"
     for word in words:
         name, equals, path = word.partition("=")
         if equals and name in names:
@@ -147,9 +152,8 @@ def _read_input(path: str, dtype: np.dtype | None) -> np.ndarray:
         return values
     with np.errstate(all="ignore"):
         converted = values.astype(dtype)
-    if not (
-        np.isfinite(converted) == np.isfinite(values) if dtype.kind == "f" else converted == values
-    ).all():
+    fits = np.isfinite(converted) == np.isfinite(values) if dtype.kind == "f" else converted == values
+    if not fits.all():
         raise ValueError(f"{path}: the model takes {dtype}, which cannot hold all these values")
     return converted
 

@@ -17,11 +17,13 @@ from .matrix_files import STANDARD_OUTPUT
 from .top_classes import Labels
 
 if TYPE_CHECKING:
-    from ..models.model import Model
+    from ..operations.model import Model
 
 
 @dataclass(frozen=True)
 class Streamed:
+    """What came of running some photographs."""
+
     outputs: dict[str, np.ndarray]  # those that go to files, with a row for each photograph that was run
     done: int
     failed: int
@@ -65,7 +67,8 @@ def run_photographs(
 def _results(
     model: "Model", photographs: Sequence[str], progress: Progress
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    batch, under_way = model.camera.batch, deque[str]()
+    batch = model.camera.batch
+    under_way = deque[str]()
 
     def feeds() -> Iterator[dict[str, np.ndarray]]:
         for photograph in photographs:

@@ -11,7 +11,8 @@ SPARE_FIRST_NAMES = {"background", "dummy", "label", "labels", "name", "names", 
 
 class Labels:
     def __init__(self, path: str) -> None:
-        self._path, self._names = path, read_labels(path)
+        self._path = path
+        self._names = read_labels(path)
 
     def top(self, scores: object) -> list[str]:
         """A line for each item of the batch, such as `tabby (61%); lynx (20%)`. Names often hold commas."""

@@ -16,7 +16,8 @@ def batched_tensors(graph: Graph) -> set[Tensor]:
     batched, shared = set(), set()
     used = [tensor for operation in graph.operations for tensor in (*operation.inputs, operation.output)]
     for tensor in [*used, *graph.outputs]:
-        base, stride = tensor.base, tensor.as_view().strides[0]
+        base = tensor.base
+        stride = tensor.as_view().strides[0]
         if tensor.shape[0] != batch:
             return set()
         if stride == 0 and base in graph.inputs:

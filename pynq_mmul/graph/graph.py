@@ -110,7 +110,8 @@ def product_graph(
 
 def with_transposed_b(graph: Graph) -> Graph:
     """The same one product, which takes B with its last two axes swapped."""
-    (operation,), (a, b) = graph.operations, graph.inputs
+    (operation,) = graph.operations
+    a, b = graph.inputs
     assert isinstance(operation.layer, Product)
     swapped = Tensor((*b.shape[:-2], b.shape[-1], b.shape[-2]), b.dtype, b.name)
     layer = replace(operation.layer, transposed=True)
@@ -118,7 +119,10 @@ def with_transposed_b(graph: Graph) -> Graph:
 
 
 def _problem_with(operation: Operation) -> str | None:
-    layer, x, y, residual = operation.layer, operation.input, operation.output, operation.residual
+    layer = operation.layer
+    x = operation.input
+    y = operation.output
+    residual = operation.residual
     if (x.channels, x.dtype) != (layer.channels, layer.input_dtype):
         return f"the layer takes {layer.channels} channels of {layer.input_dtype}, and not {x.name}"
     if (y.shape, y.dtype) != (layer.output_shape(x.shape), layer.epilogue.result_dtype):
@@ -135,7 +139,9 @@ def _problem_with(operation: Operation) -> str | None:
 
 
 def _problem_with_right(operation: Operation) -> str | None:
-    layer, x, right = operation.layer, operation.input, operation.right
+    layer = operation.layer
+    x = operation.input
+    right = operation.right
     if not isinstance(layer, Product | Multiply):
         return None if right is None else "the layer takes no second operand"
     if operation.residual is not None:

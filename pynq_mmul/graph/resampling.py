@@ -93,7 +93,8 @@ def interpolate(
 
 def depth_to_space(builder: Builder, x: Tensor, channels: np.ndarray) -> Tensor:
     """Makes a block of each pixel. `channels[row, column]` are those that go to that place in the block."""
-    (batch, height, width, _), (down, across, depth) = x.shape, channels.shape
+    batch, height, width, _ = x.shape
+    down, across, depth = channels.shape
     result = builder.new_tensor((batch, height * down, width * across, depth), x.dtype)
     for row, column in np.ndindex(down, across):
         builder.copy(select_channels(builder, x, channels[row, column]), result[:, row::down, column::across])
@@ -116,7 +117,9 @@ def _runs(axis: Resampling) -> Iterator[_Run]:
         blends = axis.blends[phase :: axis.period]
         start = 0
         for stop in range(1, len(blends) + 1):
-            first, weights, count = blends[start].first, blends[start].weights, stop - start
+            first = blends[start].first
+            weights = blends[start].weights
+            count = stop - start
             if stop == len(blends) or blends[stop] != Blend(first + count, weights):
                 outputs = slice(
                     phase + start * axis.period, phase + (stop - 1) * axis.period + 1, axis.period

@@ -42,8 +42,11 @@ class Tensor:
 
     def __getitem__(self, index: slice | tuple[slice, ...]) -> "View":
         """Slices the first axes as NumPy does. Only the pixels' axes may have a step."""
-        view, slices = self.as_view(), index if isinstance(index, tuple) else (index,)
-        shape, strides, first_pixel = list(view.shape), list(view.strides), view.first_pixel
+        view = self.as_view()
+        slices = index if isinstance(index, tuple) else (index,)
+        shape = list(view.shape)
+        strides = list(view.strides)
+        first_pixel = view.first_pixel
         for axis, cut in enumerate(slices[: len(strides)]):
             kept = range(shape[axis])[cut]
             first_pixel += kept.start * strides[axis]
@@ -62,7 +65,8 @@ class Tensor:
     def channel_range(self, start: int, stop: int) -> "View":
         """Those channels of every pixel. `stop` may reach into the padding that a device gives a pixel."""
         view = self.as_view()
-        shape, first_channel = (*self.shape[:-1], stop - start), view.first_channel + start
+        shape = (*self.shape[:-1], stop - start)
+        first_channel = view.first_channel + start
         return View(shape, self.dtype, self.name, self.base, view.first_pixel, first_channel, view.strides)
 
     def broadcast(self, pixel_shape: Shape) -> "View":
@@ -82,7 +86,8 @@ class Tensor:
 
     def within(self, memory: np.ndarray, offset: int = 0, pixel_bytes: int | None = None) -> np.ndarray:
         """This tensor as an array over contiguous `memory`, in which its base starts at byte `offset`."""
-        view, itemsize = self.as_view(), self.dtype.itemsize
+        view = self.as_view()
+        itemsize = self.dtype.itemsize
         if pixel_bytes is None:
             pixel_bytes = self.base.channels * itemsize
         start = offset + view.first_pixel * pixel_bytes + view.first_channel * itemsize

@@ -49,7 +49,8 @@ def _region(layer: Convolution, x: Tensor, down: _Phase, across: _Phase) -> Regi
 
 
 def _phases(window: Window, axis: int, input_length: int, output_length: int) -> Iterator[_Phase]:
-    stride, dilation = window.stride[axis], window.dilation[axis]
+    stride = window.stride[axis]
+    dilation = window.dilation[axis]
     for phase in range(min(stride, output_length)):
         outputs = slice(phase, None, stride)
         count = len(range(output_length)[outputs])
@@ -58,7 +59,9 @@ def _phases(window: Window, axis: int, input_length: int, output_length: int) ->
             offset, remainder = divmod(phase + window.padding[axis] - tap * dilation, stride)
             if not remainder and -count < offset < input_length:
                 offsets[tap] = offset
-        first, end = min(offsets.values(), default=0), max(offsets.values(), default=0) + count
-        start, stop = max(0, first), min(input_length, end)
+        first = min(offsets.values(), default=0)
+        end = max(offsets.values(), default=0) + count
+        start = max(0, first)
+        stop = min(input_length, end)
         spacing = dilation // math.gcd(stride, dilation) if len(offsets) > 1 else 1
         yield _Phase(outputs, slice(start, stop), list(offsets), spacing, start - first, end - stop)

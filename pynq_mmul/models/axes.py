@@ -37,7 +37,8 @@ class Axis:
 
 def read_axes(attributes: Mapping[str, Any], kernel: Sequence[int], size: Sequence[int]) -> list[Axis]:
     """The axes of a node with these attributes, on an input whose spatial sizes are `size`."""
-    rank, mode = len(kernel), attributes.get("auto_pad", b"NOTSET")
+    rank = len(kernel)
+    mode = attributes.get("auto_pad", b"NOTSET")
     strides = attributes.get("strides", [1] * rank)
     dilations = attributes.get("dilations", [1] * rank)
     pads = [0] * 2 * rank if mode == b"VALID" else attributes.get("pads", [0] * 2 * rank)

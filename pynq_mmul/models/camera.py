@@ -11,6 +11,8 @@ from .inputs import Input
 
 @dataclass(frozen=True)
 class CameraInput:
+    """What it takes to make a model's feed of a photograph."""
+
     name: str
     batch: int  # the least that the model takes
     fitting: Fitting | None  # None if the model takes any size

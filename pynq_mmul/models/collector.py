@@ -45,7 +45,8 @@ class Collector:
     """Holds the action that gives each tensor. At first those are the model's own nodes, on the host."""
 
     def __init__(self, graph: OnnxGraph, why_unsupported: Callable[[Layer], str | None]) -> None:
-        self.graph, self.builder = graph, Builder(why_unsupported)
+        self.graph = graph
+        self.builder = Builder(why_unsupported)
         self.writers: dict[Key, Action] = dict(graph.writers.items())
         self.declarations: dict[str, onnx.ValueInfoProto] = {}  # of the host's tensors that the model lacks
         self.sizes: dict[str, np.ndarray] = {}  # fed to the host's new nodes, which so serve any shape
@@ -94,7 +95,8 @@ class Collector:
         """Makes the device the source of the host's tensor `name`."""
         tensor, layout = result.tensor, result.layout
         to_floats = result.to_floats if isinstance(result, Unfinished) else None
-        shape, chain = layout.shape, list(result.finish) if isinstance(result, Unfinished) else []
+        shape = layout.shape
+        chain = list(result.finish) if isinstance(result, Unfinished) else []
         is_in_order = layout.inner == 1 or layout.channels == 1
         if not is_in_order or (chain and shape[-1] != layout.channels):
             shape = layout.outer, layout.inner, layout.channels

@@ -120,7 +120,8 @@ class Constants:
             }
             return self._run(name, feeds)
 
-        dtype, floats = next(iter(sources.values())).integers.dtype, self._run(name, {})
+        dtype = next(iter(sources.values())).integers.dtype
+        floats = self._run(name, {})
         with np.errstate(all="ignore"):
             integers, zero_points = (
                 through_nodes(field).astype(dtype) for field in ("integers", "zero_points")

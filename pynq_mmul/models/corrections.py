@@ -8,12 +8,11 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from .axes import Axis, read_axes
-from .onnx_graph import KNOWN_DOMAINS, OnnxGraph
+from .onnx_graph import KNOWN_DOMAINS, MIN_PAD_OPSET, OnnxGraph, attributes_of
 from .shapes import Shapes
 
-MIN_PAD_OPSET = 11  # from which Pad takes tensors, and not attributes
 # Where each integer product has its weights and their zero point.
-WEIGHTS_AT = {
+WEIGHTS_AND_ZERO_POINTS = {
     "MatMulInteger": [(1, 3)],
     "QLinearMatMul": [(3, 5)],
     "QLinearConv": [(3, 5)],
@@ -30,7 +29,7 @@ class Rewrite:
 
     def __init__(self, graph: OnnxGraph, shapes: Shapes, node: NodeProto) -> None:
         self.graph, self.shapes, self.node = graph, shapes, node
-        self.attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+        self.attributes = attributes_of(node)
         self.nodes: list[NodeProto] = []
 
     def input(self, index: int) -> str:
@@ -85,7 +84,7 @@ def _product_with_unsigned_weights(rewrite: Rewrite) -> list[NodeProto]:
     """An x86 processor without VNNI saturates the sums of uint8 times int8, and of no other pair of types."""
     if rewrite.shapes.dtype(rewrite.input(0)) == np.int8:
         return [rewrite.node]
-    inputs = _made_unsigned(rewrite, WEIGHTS_AT[rewrite.node.op_type])
+    inputs = _made_unsigned(rewrite, WEIGHTS_AND_ZERO_POINTS[rewrite.node.op_type])
     return rewrite.repeat(inputs, _with_plain_padding(rewrite))
 
 
@@ -123,7 +122,8 @@ def _with_plain_padding(rewrite: Rewrite) -> dict[str, Any]:
 
 def _max_pool(rewrite: Rewrite) -> list[NodeProto]:
     """onnxruntime refuses a padding as wide as the kernel, which a dilated one may well need."""
-    axes, dtype = _axes(rewrite), rewrite.shapes.dtype(rewrite.input(0))
+    axes = _axes(rewrite)
+    dtype = rewrite.shapes.dtype(rewrite.input(0))
     gives_indices = len(rewrite.node.output) > 1
     if not axes or dtype is None or gives_indices or not any(map(_has_wide_padding, axes)):
         return rewrite.repeat(rewrite.node.input, _with_plain_padding(rewrite))
@@ -133,7 +133,8 @@ def _max_pool(rewrite: Rewrite) -> list[NodeProto]:
 
 
 def _average_pool(rewrite: Rewrite) -> list[NodeProto]:
-    axes, dtype = _axes(rewrite), rewrite.shapes.dtype(rewrite.input(0))
+    axes = _axes(rewrite)
+    dtype = rewrite.shapes.dtype(rewrite.input(0))
     if not axes or dtype is None or not any(axis.overhang or _has_wide_padding(axis) for axis in axes):
         return rewrite.repeat(rewrite.node.input, _with_plain_padding(rewrite))
     _add_average_pool(rewrite, rewrite.input(0), axes, dtype)
@@ -186,7 +187,8 @@ def _quantize_result(rewrite: Rewrite, result: str, scale_at: int) -> list[NodeP
 
 def _axes(rewrite: Rewrite) -> list[Axis] | None:
     """None unless the node has a window, and the size of its input is known."""
-    shape, kernel = rewrite.shapes.shape(rewrite.input(0)), rewrite.attributes.get("kernel_shape")
+    shape = rewrite.shapes.shape(rewrite.input(0))
+    kernel = rewrite.attributes.get("kernel_shape")
     if kernel is None and "Conv" in rewrite.node.op_type:
         weights = rewrite.shapes.shape(rewrite.input(3 if rewrite.node.op_type == "QLinearConv" else 1))
         kernel = weights and weights[2:]
@@ -202,7 +204,7 @@ def _has_wide_padding(axis: Axis) -> bool:
 
 
 CORRECTIONS: dict[str, Callable[[Rewrite], list[NodeProto]]] = {
-    **dict.fromkeys(WEIGHTS_AT, _product_with_unsigned_weights),
+    **dict.fromkeys(WEIGHTS_AND_ZERO_POINTS, _product_with_unsigned_weights),
     "ConvInteger": _unsigned_integer_convolution,
     "Conv": _plainly_padded,
     "LpPool": _plainly_padded,

@@ -39,6 +39,7 @@ def fuse(
             _fuse_table(editor, task)
         if _is_copy(task.operation):
             _remove_copy(editor, task)
+    # Copies and look-ups that remain may merge, and what then is one copy may go after all.
     for first, second in pairwise(list(editor.tasks)):
         _merge_neighbours(editor, first, second)
     for task in list(editor.tasks):
@@ -50,17 +51,19 @@ def fuse(
 
 
 def _fuse_addition(editor: Editor, task: Task, why_unsupported: Callable[[Layer], str | None]) -> None:
+    """Makes an addition the residual of the layer that gives one operand, if nothing else reads that."""
     for addition in _both_ways(task.operation):
-        x, then = addition.input, addition.layer.epilogue
+        x, adding = addition.input, addition.layer.epilogue
         writers = editor.writers(x.base)
         if len(writers) != 1 or len(editor.reads(x.base)) != 1 or not is_whole(x):
             continue
-        first, epilogue = writers[0].operation, writers[0].operation.layer.epilogue
-        if len(first.inputs) > 1 or epilogue.table is not None or epilogue.zero_point != then.zero_point:
+        first = writers[0].operation
+        epilogue = writers[0].operation.layer.epilogue
+        if len(first.inputs) > 1 or epilogue.table is not None or epilogue.zero_point != adding.zero_point:
             continue
         assert addition.residual is not None
         output, residual = (in_shape_of(first.output, each) for each in (addition.output, addition.residual))
-        layer = replace(first.layer, epilogue=replace(epilogue, residual=then.residual))
+        layer = replace(first.layer, epilogue=replace(epilogue, residual=adding.residual))
         if output and residual and is_whole(first.output) and not why_unsupported(layer):
             editor.change(task, Operation(layer, first.input, output, residual))
             task.nodes = writers[0].nodes + task.nodes
@@ -88,7 +91,8 @@ def _both_ways(addition: Operation) -> Iterator[Operation]:
 
 def _fuse_table(editor: Editor, task: Task) -> None:
     """Gives the table to all that write its input, if nothing else reads that. The task is then a copy."""
-    x, table = task.operation.input, task.operation.layer.epilogue.table
+    x = task.operation.input
+    table = task.operation.layer.epilogue.table
     assert table is not None
     writers = [each for each in editor.writers(x.base) if share_channels(each.operation.output, x)]
     readers = [each for each in editor.reads(x.base) if share_channels(each, x)]
@@ -125,7 +129,8 @@ def _merge_neighbours(editor: Editor, first: Task, second: Task) -> None:
     a, b = first.operation, second.operation
     if not (_only_moves(a) and _only_moves(b) and a.layer.epilogue == b.layer.epilogue):
         return
-    source, target = side_by_side(a.input, b.input), side_by_side(a.output, b.output)
+    source = side_by_side(a.input, b.input)
+    target = side_by_side(a.output, b.output)
     if source and target and source.base is not target.base:
         editor.change(second, Operation(copying(source, a.layer.epilogue.table), source, target))
         editor.remove(first)
@@ -137,7 +142,8 @@ def _repeat_convolution(editor: Editor, task: Task) -> None:
     A 1 x 1 convolution that reads no more than it writes takes no longer than the look-up. The first one then
     gives only those channels, with no gaps between them. YOLO's blocks are of this kind.
     """
-    x, writers = task.operation.input, editor.writers(task.operation.input.base)
+    x = task.operation.input
+    writers = editor.writers(task.operation.input.base)
     others = [channels_of(view) for view in editor.reads(x.base)]
     others.remove(channels_of(x))
     if len(writers) != 1 or not others or not is_whole(x):
@@ -154,7 +160,8 @@ def _repeat_convolution(editor: Editor, task: Task) -> None:
     editor.change(
         task, Operation(_with_table(layer, task.operation.layer.epilogue.table), first.input, target)
     )
-    task.nodes, writers[0].is_repeat = writers[0].nodes + task.nodes, True
+    task.nodes = writers[0].nodes + task.nodes
+    writers[0].is_repeat = True
     narrow = Tensor((*x.base.shape[:-1], kept.stop - kept.start), x.dtype, x.name)
     output = first.output.channel_range(kept.start, kept.stop)
     editor.change(writers[0], Operation(_for_columns(layer, kept), first.input, output))

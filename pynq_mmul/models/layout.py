@@ -44,7 +44,8 @@ class Layout:
         return replace(self, shape=shape)
 
     def transposed(self, order: Sequence[int]) -> "Layout":
-        axis, shape = self.channel_axis, tuple(self.shape[each] for each in order)
+        axis = self.channel_axis
+        shape = tuple(self.shape[each] for each in order)
         moved = [each for each in order if each != axis and self.shape[each] > 1]
         if moved != sorted(moved):
             raise Unsupported("it changes the order of the pixels")

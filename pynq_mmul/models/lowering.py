@@ -47,7 +47,10 @@ class Lowering:
         why_unsupported: Callable[[Layer], str | None],
         kept_on_host: Mapping[Node, str],
     ) -> None:
-        self._graph, self._shapes, self._constants, self._evaluator = graph, shapes, constants, evaluator
+        self._graph = graph
+        self._shapes = shapes
+        self._constants = constants
+        self._evaluator = evaluator
         self.collector = Collector(graph, why_unsupported)
         self._reasons = dict(kept_on_host)
         self._values: dict[str, Value] = {}
@@ -94,7 +97,8 @@ class Lowering:
         if name in self._constants:
             return Constant(name, self._constants)
         if name not in self._values and self._shapes.is_bytes(name):
-            shape, dtype = self._shapes.shape(name), self._shapes.dtype(name)
+            shape = self._shapes.shape(name)
+            dtype = self._shapes.dtype(name)
             if shape and dtype and 0 not in shape:
                 self._values[name] = OnHost(shape, dtype, name)
         return self._values.get(name)

@@ -18,7 +18,8 @@ PRODUCTS = {*CONVOLUTIONS, "ConvTranspose", *MATRIX_PRODUCTS, *RECURRENT, *NOT_C
 
 def count_macs(node: Node, shapes: Shapes) -> int | None:
     """For one of `PRODUCTS`. None if it cannot be counted, as where a size depends on the data."""
-    x, y = shapes.shape(node.input(0)), shapes.shape(node.outputs[0])
+    x = shapes.shape(node.input(0))
+    y = shapes.shape(node.outputs[0])
     if x is None or y is None:
         return None
     if node.operator in MATRIX_PRODUCTS:

@@ -11,7 +11,14 @@ from onnx import TensorProto, helper, numpy_helper
 
 from .runtime import Optimization, Session
 
-KNOWN_DOMAINS = ("", "ai.onnx", "com.microsoft")
+STANDARD_DOMAINS = ("", "ai.onnx")
+KNOWN_DOMAINS = (*STANDARD_DOMAINS, "com.microsoft")
+MIN_PAD_OPSET = 11  # from which Pad takes its widths and its value as tensors, and not as attributes
+# How the names start of the operators that only a quantised model has.
+QUANTIZED_OPERATORS = (
+    *("QuantizeLinear", "DequantizeLinear", "DynamicQuantize"),
+    *("QLinear", "QGemm", "ConvInteger", "MatMulInteger"),
+)
 MIN_IR_VERSION = 4  # before it, constants had to be inputs too
 
 
@@ -27,7 +34,7 @@ class Node:
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
-        return {item.name: helper.get_attribute_value(item) for item in self.proto.attribute}
+        return attributes_of(self.proto)
 
     def input(self, index: int) -> str:
         """The name of an input, which is empty if an optional one is left out."""
@@ -48,9 +55,7 @@ class OnnxGraph:
     ) -> None:
         graph = model.graph
         self.model = model
-        self.opset = max(
-            (item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=0
-        )
+        self.opset = opset_of(model)
         self.stored = {tensor.name: tensor for tensor in graph.initializer if tensor.name not in fed_defaults}
         self.stored |= {
             name: numpy_helper.from_array(value, name) for name, value in (fixed_inputs or {}).items()
@@ -69,14 +74,15 @@ class OnnxGraph:
         names = {name for each in (graph, *inner_graphs) for name in _names_defined(each)}
         self._separator = "#" * (1 + max((str(name).count("#") for name in names), default=0))
 
-    def part(self, inputs: Mapping[str, onnx.ValueInfoProto], outputs: list[str]) -> "OnnxGraph":
+    def subgraph(self, inputs: Mapping[str, onnx.ValueInfoProto], outputs: list[str]) -> "OnnxGraph":
         """The graph of the nodes that lead from some of this one's tensors to others."""
-        part = copy.copy(self)
-        part.inputs, part.outputs = dict(inputs), outputs
-        part.nodes = ancestors(outputs, lambda name: None if name in inputs else self.writers.get(name))
-        part.writers = {name: node for node in part.nodes for name in node.outputs}
-        part.needed = dict.fromkeys(part.nodes)
-        return part
+        subgraph = copy.copy(self)
+        subgraph.inputs = dict(inputs)
+        subgraph.outputs = outputs
+        subgraph.nodes = ancestors(outputs, lambda name: None if name in inputs else self.writers.get(name))
+        subgraph.writers = {name: node for node in subgraph.nodes for name in node.outputs}
+        subgraph.needed = dict.fromkeys(subgraph.nodes)
+        return subgraph
 
     def is_stored(self, name: str) -> bool:
         return name in self.stored or name in self._sparse
@@ -99,35 +105,45 @@ class OnnxGraph:
             opset_import=self.model.opset_import,
             functions=self.model.functions,
         )
-        part = model.graph
-        part.node.extend(nodes)
-        part.input.extend(inputs)
-        part.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(outputs))
-        given = {value.name for value in part.input}
-        read = [name for node in nodes for name in _names_read(node)] + [value.name for value in part.output]
+        graph = model.graph
+        graph.node.extend(nodes)
+        graph.input.extend(inputs)
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(outputs))
+        given = {value.name for value in graph.input}
+        read = [name for node in nodes for name in _names_read(node)] + [value.name for value in graph.output]
         for name in dict.fromkeys(read):
             if name in self.stored and name not in given:
-                tensor = part.initializer.add()
+                tensor = graph.initializer.add()
                 tensor.CopyFrom(self.stored[name])
                 tensor.name = name
             elif name in self._sparse:
-                part.sparse_initializer.append(self._sparse[name])
+                graph.sparse_initializer.append(self._sparse[name])
         return Session(model, optimization, threaded)
 
 
+def opset_of(model: onnx.ModelProto) -> int:
+    """The version of ONNX's own operators that a model uses, or 0 if it uses none."""
+    return max((item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS), default=0)
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {item.name: helper.get_attribute_value(item) for item in node.attribute}
+
+
 def ancestors(names: Iterable[Any], writer_of: Callable[[Any], Any]) -> list[Any]:
-    """The steps that give these tensors, each after those that give its `inputs`."""
+    """The nodes or actions that give these tensors, each after those that give its `inputs`."""
     seen = set()
-    ordered, stack = [], [(name, False) for name in reversed(list(names))]
+    ordered = []
+    stack = [(name, False) for name in reversed(list(names))]
     while stack:
         name, inputs_done = stack.pop()
-        step = writer_of(name)
+        writer = writer_of(name)
         if inputs_done:
-            ordered.append(step)
-        elif step is not None and step not in seen:
-            seen.add(step)
+            ordered.append(writer)
+        elif writer is not None and writer not in seen:
+            seen.add(writer)
             stack.append((name, True))
-            stack += [(source, False) for source in reversed(step.inputs)]
+            stack += [(source, False) for source in reversed(writer.inputs)]
     return ordered
 
 
@@ -170,7 +186,8 @@ def _names_read(node: onnx.NodeProto) -> Iterator[str]:
     yield from filter(None, node.input)
     for attribute in node.attribute:
         if attribute.HasField("g"):
-            body, own = attribute.g, _names_defined(attribute.g)
+            body = attribute.g
+            own = _names_defined(attribute.g)
             read = [name for inner in body.node for name in _names_read(inner)]
             read += [value.name for value in body.output]
             yield from (name for name in read if name not in own)

@@ -13,12 +13,14 @@ from .shapes import Shapes
 
 
 @dataclass(frozen=True)
-class Cut:
+class HeadAndTail:
+    """The nodes before the first shape that the data decide, and those from there on."""
+
     head: OnnxGraph
     tail: OnnxGraph
 
 
-def cut_before_open_products(graph: OnnxGraph, shapes: Shapes, constants: Constants) -> Cut | None:
+def cut_before_open_products(graph: OnnxGraph, shapes: Shapes, constants: Constants) -> HeadAndTail | None:
     """None if the shape of each quantised product is known."""
     roots = {_open_bytes(graph, shapes, node) for node in graph.needed} - {None}
     if not roots:
@@ -34,9 +36,9 @@ def cut_before_open_products(graph: OnnxGraph, shapes: Shapes, constants: Consta
             if name not in in_tail:
                 crossing |= dict.fromkeys(_sources(graph, name, constants))
     head_outputs = [*(name for name in graph.outputs if name not in in_tail), *crossing]
-    return Cut(
-        head=graph.part(graph.inputs, list(dict.fromkeys(head_outputs))),
-        tail=graph.part(
+    return HeadAndTail(
+        head=graph.subgraph(graph.inputs, list(dict.fromkeys(head_outputs))),
+        tail=graph.subgraph(
             {name: shapes.declaration(name) for name in crossing},
             [name for name in graph.outputs if name in in_tail],
         ),
@@ -47,7 +49,8 @@ def _open_bytes(graph: OnnxGraph, shapes: Shapes, node: Node) -> str | None:
     """The 8-bit input of a product, if its shape is unknown although an earlier node gives it."""
     if node.operator not in PRODUCTS or node.operator not in OPERATORS:
         return None
-    name, writer = node.input(0), graph.writers.get(node.input(0))
+    name = node.input(0)
+    writer = graph.writers.get(node.input(0))
     if writer and writer.operator == "DequantizeLinear":
         name = writer.input(0)
     return name if name in graph.writers and shapes.is_bytes(name) and shapes.shape(name) is None else None

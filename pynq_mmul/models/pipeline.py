@@ -34,7 +34,8 @@ def run_overlapped(
     """
 
     def follow(earlier: _Run | None, feed: Feed, lane: Lane) -> _Run:
-        run = _Run(_steps(choose_plan, feed, lane))
+        """Starts a run, and then finishes the one before it."""
+        run = _Run(_run_plan(choose_plan, feed, lane))
         run.advance()
         if earlier:
             earlier.finish(run)
@@ -50,7 +51,8 @@ def run_overlapped(
         except Exception as error:
             failure = error
             break
-        earlier, latest = latest, operate(partial(follow, latest, feed, lane))
+        earlier = latest
+        latest = operate(partial(follow, latest, feed, lane))
         if earlier:
             yield earlier.result()
         if latest and latest.error:
@@ -65,15 +67,15 @@ def run_overlapped(
 class _Run:
     """One feed on its way through a plan. It pauses each time that it has started the device."""
 
-    def __init__(self, steps: Iterator[Values | None]) -> None:
-        self._steps = steps
+    def __init__(self, pauses: Iterator[Values | None]) -> None:
+        self._pauses = pauses
         self._values: Values = {}
         self.error: Exception | None = None
 
     def advance(self) -> bool:
         """Goes on to its next start of the device. False if it has ended instead."""
         try:
-            for values in self._steps:
+            for values in self._pauses:
                 if values is None:
                     return True
                 self._values = values
@@ -93,11 +95,11 @@ class _Run:
         return self._values
 
 
-def _steps(choose_plan: Callable[[Feed], Plan], feed: Feed, lane: Lane) -> Iterator[Values | None]:
+def _run_plan(choose_plan: Callable[[Feed], Plan], feed: Feed, lane: Lane) -> Iterator[Values | None]:
     """Yields None after each start of the device, and then the values."""
     plan, nodes_seconds = choose_plan(feed), 0.0
     values = plan.first_values(feed)
-    for name in plan.read_after_first_start.intersection(feed):  # by when the caller may have reused it
+    for name in plan.read_after_first_start.intersection(feed):
         values[name] = deepcopy(values[name])
     for stage in plan.stages:
         if isinstance(stage, DeviceStage):

@@ -50,12 +50,16 @@ class Plan:
         given: Mapping[Key, np.ndarray],
         reasons: Mapping[Node, str],
     ) -> None:
-        self.graph, self.shapes, self.constants, self.stages = graph, shapes, constants, stages
+        self.graph = graph
+        self.shapes = shapes
+        self.constants = constants
+        self.stages = stages
         self.reasons = reasons  # why each of the model's nodes in a host stage is there
         self.host_stages = [stage for stage in stages if isinstance(stage, HostStage)]
         self.device_stages = [stage for stage in stages if isinstance(stage, DeviceStage)]
         self.nodes_seconds: float | None = None  # that the host stages took in the last run
         self.device_macs = sum(stage.macs for stage in self.device_stages)
+        # A stream must copy the feeds among these, since by then the caller may have reused their memory.
         later = stages[stages.index(self.device_stages[0]) + 1 :] if self.device_stages else []
         self.read_after_first_start = {*graph.outputs, *(name for stage in later for name in stage.inputs)}
         self._given = dict(given)  # values that are the same in every run
@@ -66,10 +70,10 @@ class Plan:
         }
 
     @property
-    def parts(self) -> list["Plan"]:
+    def with_tails(self) -> list["Plan"]:
         """This plan, and those that its tail followed in the last run."""
         tail = self.stages[-1] if self.stages else None
-        return [self, *tail.plan.parts] if isinstance(tail, TailStage) and tail.plan else [self]
+        return [self, *tail.plan.with_tails] if isinstance(tail, TailStage) and tail.plan else [self]
 
     def first_values(self, feeds: Mapping[str, Any]) -> dict[Any, Any]:
         values: dict[Any, Any] = self._given.copy()
@@ -91,7 +95,8 @@ class Plan:
             return self._run_stages(feeds, progress)
 
     def _run_stages(self, feeds: Mapping[str, Any], progress: Progress | None) -> dict[Any, Any]:
-        values, nodes_seconds = self.first_values(feeds), 0.0
+        values = self.first_values(feeds)
+        nodes_seconds = 0.0
         for stage in self.stages:
             if isinstance(stage, HostStage):
                 started = perf_counter()

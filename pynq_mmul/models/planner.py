@@ -23,7 +23,7 @@ from .shapes import Shapes
 from .split import DeviceGroup, Group, HostGroup, not_worth_a_start, split
 from .stages import DeviceStage, HostStage
 
-WEIGHTS_IN_KEY = 64
+WEIGHTS_IN_KEY = 64  # enough to tell most layers apart; the rest are compared only if these are equal
 NOT_WORTH_A_START = "it costs less on the host than another start of the device"
 NOT_PLANNED_YET = "its shapes depend on the data, so it is planned during a run"
 CACHED_PLANS = 8
@@ -93,6 +93,7 @@ class Planner:
     def _lower_and_split(
         self, graph: OnnxGraph, shapes: Shapes, constants: Constants
     ) -> tuple[Lowering, list[Group]]:
+        """Does both again, with more nodes left to the host, until every start is worth its cost."""
         kept_on_host: dict[Node, str] = {}
         while True:
             why_unsupported = self._backend.why_unsupported

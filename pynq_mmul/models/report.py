@@ -8,6 +8,8 @@ from ..support.table import Table
 
 @dataclass(frozen=True)
 class NodeReport:
+    """Where one of the model's nodes runs."""
+
     name: str
     operator: str
     on_device: bool
@@ -27,6 +29,8 @@ class Multiplications:
 
 @dataclass(frozen=True)
 class Report:
+    """What `model.report()` gives. docs/photographs.md lists its fields."""
+
     device: str
     description: str
     simulated: bool

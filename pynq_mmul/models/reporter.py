@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 from ..devices.backend import Backend
 from .lowering import CONVERSIONS
 from .multiplications import PRODUCTS, count_macs
-from .onnx_graph import Node
+from .onnx_graph import QUANTIZED_OPERATORS, Node
 from .plan import Plan
 from .report import Multiplications, NodeReport, Report, part_of
-
-QUANTIZED = (*CONVERSIONS, "QLinear", "QGemm", "ConvInteger", "MatMulInteger")  # how their names start
 
 
 def report_plan(plan: Plan, backend: Backend, path: str | None, host_seconds: float | None) -> Report:
@@ -29,7 +27,7 @@ def report_plan(plan: Plan, backend: Backend, path: str | None, host_seconds: fl
         simulated=backend.simulated,
         nodes=nodes,
         multiplications=multiplications,
-        starts=sum(len(part.device_stages) for part in plan.parts),
+        starts=sum(len(each.device_stages) for each in plan.with_tails),
         advice=_advice(plan, multiplications, path),
         macs_per_cycle=backend.macs_per_cycle,
         host_seconds=host_seconds,
@@ -39,10 +37,10 @@ def report_plan(plan: Plan, backend: Backend, path: str | None, host_seconds: fl
 
 def _multiplications(plan: Plan) -> Multiplications:
     macs = {
-        node: count_macs(node, part.shapes)
-        for part in plan.parts
-        for node in part.graph.needed
-        if node.operator in PRODUCTS and node.outputs[0] not in part.constants
+        node: count_macs(node, each.shapes)
+        for each in plan.with_tails
+        for node in each.graph.needed
+        if node.operator in PRODUCTS and node.outputs[0] not in each.constants
     }
     reasons = _reasons(plan)
     return Multiplications(
@@ -57,7 +55,7 @@ def _advice(plan: Plan, multiplications: Multiplications, path: str | None) -> s
     if any(operator.startswith("DynamicQuantize") for operator in operators):
         problem = "It is quantised dynamically, so the host converts around every product."
         return f"{problem} If you have its float original, try: {_command(plan, None)}"
-    if not any(operator.startswith(QUANTIZED) for operator in operators):
+    if not any(operator.startswith(QUANTIZED_OPERATORS) for operator in operators):
         return f"This is a float model, and the device takes 8-bit integers. Run: {_command(plan, path)}"
     if multiplications.on_host > multiplications.on_device:
         return f"The report says why. If it has a float original, try: {_command(plan, None)}"
@@ -73,31 +71,31 @@ def _command(plan: Plan, path: str | None) -> str:
 
 
 @dataclass
-class _Layer:
+class _LayerTotals:
     """The operations that one node heads. A ConvTranspose or a Resize has several."""
 
-    parts: list[Node] = field(default_factory=list)  # the other nodes that they stand for
+    others: list[Node] = field(default_factory=list)  # the other nodes that they stand for
     cycles: int = 0
     macs: int = 0
 
 
-def _layers(plan: Plan) -> dict[Node, _Layer]:
-    layers: dict[Node, _Layer] = defaultdict(_Layer)
-    for stage in [stage for part in plan.parts for stage in part.device_stages]:
+def _layers(plan: Plan) -> dict[Node, _LayerTotals]:
+    layers: dict[Node, _LayerTotals] = defaultdict(_LayerTotals)
+    for stage in [stage for each in plan.with_tails for stage in each.device_stages]:
         counts = stage.executable.cycles or [0] * len(stage.tasks)
         for task, cycles in zip(stage.tasks, counts, strict=True):
-            head, *parts = [node for node in task.nodes if not _is_hidden(plan, node)] or task.nodes[-1:]
-            layers[head].parts += parts
+            head, *others = [node for node in task.nodes if not _is_hidden(plan, node)] or task.nodes[-1:]
+            layers[head].others += others
             layers[head].cycles += cycles
             layers[head].macs += task.macs
     return layers
 
 
-def _device_nodes(layers: dict[Node, _Layer]) -> dict[Node, NodeReport]:
+def _device_nodes(layers: dict[Node, _LayerTotals]) -> dict[Node, NodeReport]:
     reports = {
         node: NodeReport(node.name, node.operator, True, part_of(head.name))
         for head, layer in layers.items()
-        for node in layer.parts
+        for node in layer.others
     }
     for head, layer in layers.items():
         reports[head] = NodeReport(head.name, head.operator, True, "", layer.cycles or None, layer.macs)
@@ -115,10 +113,9 @@ def _host_nodes(plan: Plan) -> dict[Node, NodeReport]:
 def _reasons(plan: Plan) -> dict[Node, str]:
     """Why each of the host's nodes is there. The plan of a model's tail has the last word on its nodes."""
     reasons: dict[Node, str] = {}
-    for part in plan.parts:
-        reasons = {node: why for node, why in reasons.items() if node not in part.graph.needed} | dict(
-            part.reasons
-        )
+    for each in plan.with_tails:
+        reasons = {node: why for node, why in reasons.items() if node not in each.graph.needed}
+        reasons.update(each.reasons)
     return reasons
 
 

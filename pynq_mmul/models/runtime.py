@@ -50,11 +50,9 @@ class Session:
     def __init__(
         self, model: onnx.ModelProto, optimization: Optimization = Optimization.NONE, threaded: bool = False
     ) -> None:
-        self._serialized, self._optimization, self._threaded = (
-            model.SerializeToString(),
-            optimization,
-            threaded,
-        )
+        self._serialized = model.SerializeToString()
+        self._optimization = optimization
+        self._threaded = threaded
         self._native: onnxruntime.InferenceSession | None = None
         loaded = self._load()
         self.inputs = [value.name for value in loaded.get_inputs()]

@@ -35,7 +35,8 @@ class Sessions:
     def for_group(
         self, group: HostGroup, shapes: Shapes, constants: Constants, collector: Collector
     ) -> Session:
-        graph, sizes = self._graph, constants.measured | collector.sizes
+        graph = self._graph
+        sizes = constants.measured | collector.sizes
         has_body = any(body for node in group.nodes for body in bodies(node.proto))
         cheaper = Shortcuts(graph, shapes, constants, group.nodes).nodes_for(group.outputs)
         nodes = [proto for node in cheaper for proto in corrected(graph, shapes, node.proto)]

@@ -17,7 +17,9 @@ class Shortcuts:
     """For one group of the host's nodes."""
 
     def __init__(self, graph: OnnxGraph, shapes: Shapes, constants: Constants, nodes: Sequence[Node]) -> None:
-        self._graph, self._shapes, self._constants = graph, shapes, constants
+        self._graph = graph
+        self._shapes = shapes
+        self._constants = constants
         self._writers = {name: node for node in nodes for name in node.outputs}
         for node in nodes:
             if node.operator == "QuantizeLinear":
@@ -36,7 +38,8 @@ class Shortcuts:
             return
         proto = NodeProto()
         proto.CopyFrom(move.proto)
-        proto.name, proto.input[0] = "", dequantize.input(0)
+        proto.name = ""
+        proto.input[0] = dequantize.input(0)
         proto.output[:] = [self._graph.derived_name(name, "bytes") for name in move.proto.output]
         self._add(proto)
         self._add(

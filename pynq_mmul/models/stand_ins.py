@@ -3,12 +3,13 @@
 from onnx import NodeProto, TensorProto, helper
 
 from .axes import ceil_padding
-from .onnx_graph import Node, OnnxGraph
+from .onnx_graph import Node, OnnxGraph, attributes_of
 
 WINDOW_POOLS = ("MaxPool", "AveragePool", "LpPool", "QLinearAveragePool")
 
 
 def stand_ins(graph: OnnxGraph, node: Node) -> list[NodeProto]:
+    """What shape inference sees in place of a node. That is mostly the node itself."""
     if node.operator == "ConvInteger" and len(node.proto.input) > 1:
         return _unsigned_convolution(graph, node.proto)
     if node.operator in WINDOW_POOLS:
@@ -28,7 +29,7 @@ def _unsigned_convolution(graph: OnnxGraph, node: NodeProto) -> list[NodeProto]:
 
 def _plain_pool(node: NodeProto) -> NodeProto:
     """A pool with no dilation and no `ceil_mode`, for which inference would count a window too many."""
-    attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+    attributes = attributes_of(node)
     kernel = attributes.get("kernel_shape", [])
     rank = len(kernel)
     dilations = attributes.pop("dilations", [1] * rank)

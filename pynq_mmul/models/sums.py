@@ -76,7 +76,8 @@ class Sums(Unrounded):
         return floats
 
     def _epilogue(self, quantizer: Quantizer) -> Epilogue:
-        scale, negative_scale = self.scale / quantizer.scale, None
+        scale = self.scale / quantizer.scale
+        negative_scale = None
         if self.slope is not None:  # a negative scale makes values below zero of the sums above it
             sloped = (scale * self.slope).astype(np.float32)
             scale, negative_scale = np.where(scale < 0, sloped, scale), np.where(scale < 0, scale, sloped)

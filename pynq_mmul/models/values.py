@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .collector import Collector
 
 EVERY_BYTE = np.arange(256, dtype=np.uint8)
-MAX_COLOURS = 4
+MAX_COLOURS = 4  # a last axis of up to this length may be the channels of a camera's frame
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,11 @@ class OnHost(Bytes):
 
     @property
     def channel_axis(self) -> int:
-        if len(self.shape) == 4 and not self.shape[3] <= MAX_COLOURS < self.shape[1]:
-            return 1  # most likely an image, unless it is a camera's
-        return len(self.shape) - 1
+        """A guess. ONNX has an image's channels second, and a camera has them last."""
+        if len(self.shape) != 4:
+            return len(self.shape) - 1
+        is_frame = self.shape[3] <= MAX_COLOURS < self.shape[1]
+        return 3 if is_frame else 1
 
     def viewed(self, view: Callable[[np.ndarray], np.ndarray], shape: Shape) -> "OnHost":
         return OnHost(shape, self.dtype, self.name, (*self.views, view))
@@ -264,6 +266,7 @@ class Joined(Unrounded):
 
 
 def look_up(collector: "Collector", x: Bytes, table: np.ndarray) -> Bytes:
+    """`table[x]`, which needs no operation if the table changes nothing."""
     if table.dtype == x.dtype and np.array_equal(table.view(np.uint8), EVERY_BYTE):
         return x
     placed = collector.place(x)
@@ -272,6 +275,7 @@ def look_up(collector: "Collector", x: Bytes, table: np.ndarray) -> Bytes:
 
 
 def join(collector: "Collector", parts: Sequence[Bytes], axis: int) -> OnDevice:
+    """Concatenates along an axis of the ONNX tensors."""
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
     channel_axis = common_channel_axis(parts)

@@ -141,4 +141,5 @@ class Model:
             self._fed_weights = weights
 
     def _adopt(self, graph: OnnxGraph) -> None:
-        self._graph, self._plan_for = graph, cached_plans(graph, self._backend)
+        self._graph = graph
+        self._plan_for = cached_plans(graph, self._backend)

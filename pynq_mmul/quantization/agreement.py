@@ -18,13 +18,16 @@ LEAST_PROBABILITY = 1e-12
 
 @dataclass(frozen=True)
 class Agreement:
+    """How near a quantised model's outputs are to the float model's."""
+
     samples: int
     error: float  # the RMS difference over the float outputs' RMS, for whichever output has the most
     same_class: int | None  # the samples that keep their top class, if the first output scores classes
 
 
 def outputs_of(model: onnx.ModelProto, feeds: Sequence[Feed]) -> Outputs:
-    session, outputs = Session(model, Optimization.ALL, threaded=True), []
+    session = Session(model, Optimization.ALL, threaded=True)
+    outputs = []
     for feed in feeds:
         outputs.append(list(session.run(feed).values()))
         advance(1)

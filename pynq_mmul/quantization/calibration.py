@@ -16,17 +16,19 @@ from ..support.progress import advance
 from .ranges import Histogram, Range
 from .samples import Feed
 from .selection import Activation, Selection
-from .weights import Weights
+from .weights import FloatWeights
 
 BINS = 2048
 PASSES = 2  # over the samples: one for the extremes, and one to count between them
 
 
 class Calibration:
+    """What the float model's tensors hold on some feeds: their extremes, histograms and means."""
+
     def __init__(self, selection: Selection, feeds: Sequence[Feed]) -> None:
         self._selection, self._index = selection, selection.index
         self._session = Session(_with_outputs(self._index.model, selection.tensors), threaded=True)
-        weights = {node.name: Weights.of(node, self._index) for node in selection.products}
+        weights = {node.name: FloatWeights.of(node, self._index) for node in selection.products}
         self._weights = {name: each for name, each in weights.items() if each}
         self.input_means: dict[str, np.ndarray] = {}  # of each channel that a product reads, by its name
         self.extremes: dict[str, Range] = {}
@@ -80,6 +82,7 @@ class Calibration:
         return np.sum([weights.input_gains() for weights in products], 0), axes.pop()
 
     def _evaluate(self, activation: Activation, name: str, x: np.ndarray) -> np.ndarray:
+        """What an activation gives if its input `name` holds `x`."""
         constants = self._index.constants
         read = dict.fromkeys(name for node in activation.nodes for name in node.input if name in constants)
         graph = helper.make_graph(
@@ -104,13 +107,15 @@ def _with_outputs(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelPro
 
 
 def _widened(known: Range, name: str, x: np.ndarray) -> Range:
-    low, high = float(x.min(initial=0)), float(x.max(initial=0))
+    low = float(x.min(initial=0))
+    high = float(x.max(initial=0))
     if not np.isfinite([low, high]).all():
         raise ValueError(f"on these samples the float model gives NaN or infinity, in its tensor {name!r}")
     return Range(min(known.low, low), max(known.high, high))
 
 
 def _bin(x: np.ndarray, extremes: Range, gains: tuple[np.ndarray, int] | None) -> np.ndarray:
+    """The histogram of `x`, in which each value counts by its channel's gain."""
     width = (extremes.high - extremes.low) / BINS
     if width < np.finfo(np.float32).tiny:
         return np.zeros(BINS)

@@ -105,7 +105,8 @@ class _Chain:
         self.constants: list[onnx.TensorProto] = []
 
     def add(self, operator: str, operand: np.ndarray | None = None, **attributes: Any) -> None:
-        name, inputs = f"normalize/{len(self.nodes)}_{operator}", [self.end]
+        name = f"normalize/{len(self.nodes)}_{operator}"
+        inputs = [self.end]
         if operand is not None:
             inputs.append(f"{name}_operand")
             self.constants.append(numpy_helper.from_array(operand, inputs[1]))

@@ -8,20 +8,20 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper
 
+from ..models.onnx_graph import QUANTIZED_OPERATORS, STANDARD_DOMAINS, opset_of
 from ..models.reader import ModelSource, read_model
 from ..models.runtime import FATAL_ONLY, INEXACT_OPTIMIZERS, Session
 from ..support.cache import scratch_folder
 
 MIN_OPSET, MIN_IR_VERSION = 13, 7  # for a scale on each channel
-QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantize", "QLinear", "QGemm")
-STANDARD_DOMAINS = ("", "ai.onnx")
 
 
-class Index:
+class ModelIndex:
     """Who reads each tensor of a model, and which tensors are constants."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.model, self.nodes = model, list(model.graph.node)
+        self.model = model
+        self.nodes = list(model.graph.node)
         self.constants = {tensor.name: tensor for tensor in model.graph.initializer}
         self.outputs = {value.name for value in model.graph.output}
         self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
@@ -46,7 +46,7 @@ class Index:
 def read_float_model(source: ModelSource) -> onnx.ModelProto:
     """The model with its constants and batch normalisations folded, and its own name for each node."""
     model = read_model(source)
-    if any(node.op_type.startswith(QUANTIZED) for node in model.graph.node):
+    if any(node.op_type.startswith(QUANTIZED_OPERATORS) for node in model.graph.node):
         raise ValueError("the model is quantised already; give the float model that it was made from")
     _drop_constants_from_inputs(model)
     model.ir_version = max(model.ir_version, MIN_IR_VERSION)
@@ -75,7 +75,7 @@ def _drop_constants_from_inputs(model: onnx.ModelProto) -> None:
 
 
 def _with_min_opset(model: onnx.ModelProto) -> onnx.ModelProto:
-    opset = max((item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS), default=0)
+    opset = opset_of(model)
     if not 0 < opset < MIN_OPSET:
         return model
     try:
@@ -92,7 +92,8 @@ def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
     Session(model)  # says in one line what is wrong with the model
     with scratch_folder() as folder:
         options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = FATAL_ONLY, 1
+        options.log_severity_level = FATAL_ONLY
+        options.intra_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(Path(folder, "float.onnx"))
         onnxruntime.InferenceSession(

@@ -1,6 +1,6 @@
 """Has onnxruntime's quantiser write the model, with the nodes and the ranges that were chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ import onnx
 from onnxruntime import quantization
 
 from ..errors import describe
+from ..models.onnx_graph import attributes_of
 from ..models.runtime import ERRORS
 from ..support.cache import scratch_folder
-from .float_model import Index, drop_unused_constants
+from .float_model import ModelIndex, drop_unused_constants
 from .ranges import STEPS, Range
 from .samples import Feed
 from .selection import Selection
@@ -30,11 +31,11 @@ FAILURES: tuple[type[Exception], ...] = (
 LARGEST_BIAS = 2**28  # in the sums' units, which leaves int32 room for the sums themselves
 
 
-class _OneFeed(quantization.CalibrationDataReader):
-    """The quantiser calibrates even when it is given every range."""
+class FeedReader(quantization.CalibrationDataReader):
+    """Gives feeds to onnxruntime's quantiser."""
 
-    def __init__(self, feed: Feed) -> None:
-        self._feeds = iter([feed])
+    def __init__(self, feeds: Iterable[Feed]) -> None:
+        self._feeds = iter(feeds)
 
     def get_next(self) -> Feed | None:
         return next(self._feeds, None)
@@ -60,13 +61,14 @@ def write_qdq(selection: Selection, ranges: Mapping[str, Range], feed: Feed) -> 
 
 def _quantize_static(selection: Selection, overrides: Overrides, feed: Feed) -> onnx.ModelProto:
     with scratch_folder() as folder:
-        source, target = Path(folder, "float.onnx"), Path(folder, "quantised.onnx")
+        source = Path(folder, "float.onnx")
+        target = Path(folder, "quantised.onnx")
         onnx.save(selection.index.model, source)
         try:
             quantization.quantize_static(
                 source,
                 target,
-                _OneFeed(feed),
+                FeedReader([feed]),  # it calibrates even when it is given every range
                 op_types_to_quantize=sorted({node.op_type for node in selection.nodes}),
                 nodes_to_quantize=[node.name for node in selection.nodes],
                 per_channel=True,
@@ -79,13 +81,13 @@ def _quantize_static(selection: Selection, overrides: Overrides, feed: Feed) -> 
         return onnx.load(target)
 
 
-def _room_for_bias(node: onnx.NodeProto, index: Index, input_range: Range) -> Overrides:
+def _room_for_bias(node: onnx.NodeProto, index: ModelIndex, input_range: Range) -> Overrides:
     """Coarser steps for weights so small that their bias would overflow, as in a channel that has died."""
     if node.op_type not in ("Conv", "Gemm") or not any(node.input[2:]):
         return {}
-    transposed = any(item.name == "transB" and item.i for item in node.attribute)
-    axis = 0 if node.op_type == "Conv" or transposed else 1
-    weights, bias = np.moveaxis(index.value(node.input[1]), axis, 0), index.value(node.input[2])
+    axis = 0 if node.op_type == "Conv" or attributes_of(node).get("transB") else 1  # of the output channels
+    weights = np.moveaxis(index.value(node.input[1]), axis, 0)
+    bias = index.value(node.input[2])
     input_step = (input_range.high - input_range.low) / STEPS
     if bias.shape != weights.shape[:1] or not input_step:
         return {}
@@ -100,7 +102,7 @@ def _room_for_bias(node: onnx.NodeProto, index: Index, input_range: Range) -> Ov
 
 def _leave_unrounded(model: onnx.ModelProto, name: str) -> None:
     """Removes the rounding of one node's result, which the quantiser can omit only for a whole operator."""
-    index = Index(model)
+    index = ModelIndex(model)
     product = next(node for node in index.nodes if node.name == name)
     (quantize,) = index.readers[product.output[0]]
     (dequantize,) = index.readers[quantize.output[0]]

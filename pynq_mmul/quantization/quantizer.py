@@ -1,7 +1,8 @@
 """From a float model and some samples to an 8-bit model."""
 
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,9 +19,9 @@ from ..support.progress import Progress
 from .agreement import compare, outputs_of
 from .calibration import PASSES, Calibration
 from .camera import ImageInput, take_camera_bytes
-from .float_model import Index, read_float_model
+from .float_model import ModelIndex, read_float_model
 from .qdq import write_qdq
-from .ranges import METHODS, Range
+from .ranges import METHODS
 from .result import QuantizeResult
 from .samples import Feed, are_photographs, gather, read_arrays, read_photographs
 from .selection import Selection
@@ -66,7 +67,8 @@ def quantize(
         with _naming(model):
             method, quantized = _best_model(float_model, feeds, _black_and_white(feeds[0]) if fitting else [])
             with Progress("checking", 2 * len(held_out), "run"):
-                found, wanted = outputs_of(quantized, held_out), outputs_of(float_model, held_out)
+                found = outputs_of(quantized, held_out)
+                wanted = outputs_of(float_model, held_out)
             report = _report(quantized, feeds[0])
         stream.write(quantized.SerializeToString())
     agreement = compare(found, wanted) if held_out else None
@@ -89,16 +91,14 @@ def _best_model(
     """
     corrected = onnx.ModelProto()
     corrected.CopyFrom(float_model)
-    selection = Selection(Index(corrected))
+    selection = Selection(ModelIndex(corrected))
     if not selection.products:
         raise ValueError("the model has no Conv, Gemm or MatMul with float32 weights, so nothing to quantise")
-    trials = feeds[:: -(-len(feeds) // MAX_TRIAL_SAMPLES)]
+    trials = feeds[:: math.ceil(len(feeds) / MAX_TRIAL_SAMPLES)]
     with Progress("calibrating", PASSES * len(feeds) + (1 + len(METHODS)) * len(trials), "run"):
         wanted = outputs_of(float_model, trials)
         calibration = Calibration(selection, feeds)
-        fixed: Mapping[str, Range] = (
-            calibration.extremes_on(limits, selection.first_tensors) if limits else {}
-        )
+        fixed = calibration.extremes_on(limits, selection.first_tensors) if limits else {}
         correct_biases(selection.index, selection.products, calibration.input_means)
 
         def attempt(method: str) -> tuple[float, str, onnx.ModelProto]:
@@ -124,6 +124,7 @@ def _report(quantized: onnx.ModelProto, feed: Feed) -> Report:
 
 @contextmanager
 def _naming(source: ModelSource) -> Iterator[None]:
+    """Puts the model's path before any error about it."""
     try:
         yield
     except ValueError as error:

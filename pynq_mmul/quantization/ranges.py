@@ -19,6 +19,8 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Histogram:
+    """The values that one tensor took, in bins of equal width."""
+
     edges: np.ndarray
     counts: np.ndarray  # each value counts by how much the next layer amplifies its channel
     seen: np.ndarray  # what the next layer gets for each bin: its centre, after any activation
@@ -44,11 +46,14 @@ def least_squares(histogram: Histogram, caution: float) -> Range:
     So it spends no steps where the activation is flat, as SiLU is below -6. Clipping counts extra because
     other inputs will go further than the samples did.
     """
-    counts, seen, edges = histogram.counts, histogram.seen, histogram.edges
+    counts = histogram.counts
+    seen = histogram.seen
+    edges = histogram.edges
     if not counts.any():
         return min_max(histogram)
     bins = np.arange(len(counts))
-    firsts, lasts = bins[::SEARCH_STRIDE], bins[SEARCH_STRIDE - 1 :: SEARCH_STRIDE]
+    firsts = bins[::SEARCH_STRIDE]
+    lasts = bins[SEARCH_STRIDE - 1 :: SEARCH_STRIDE]
     clipped_below = ((seen - seen[firsts, None]) ** 2 * (bins < firsts[:, None])) @ counts
     clipped_above = ((seen - seen[lasts, None]) ** 2 * (bins > lasts[:, None])) @ counts
     steps = (np.maximum(edges[lasts + 1], 0) - np.minimum(edges[firsts, None], 0)) / STEPS

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import onnx
 
+from ..models.onnx_graph import STANDARD_DOMAINS
 from ..models.operators.functions import FUNCTIONS
-from .float_model import STANDARD_DOMAINS, Index
+from .float_model import ModelIndex
 
-PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+FLOAT_PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 # These may also follow the last product. The others may not: a detector's last Concat would put scores
 # below 1 on one scale with coordinates of 640.
 ANYWHERE = {"MaxPool", "AveragePool", "GlobalAveragePool", "ReduceMean", "Resize", "DepthToSpace"}
@@ -33,7 +34,9 @@ class Activation:
 
 
 class Selection:
-    def __init__(self, index: Index) -> None:
+    """The nodes of a float model that onnxruntime's quantiser should take, and what follows from that."""
+
+    def __init__(self, index: ModelIndex) -> None:
         self.index = index
         self.products: list[onnx.NodeProto] = []
         self.nodes: list[onnx.NodeProto] = []  # the products too
@@ -80,6 +83,7 @@ class Selection:
         return Activation(nodes, seen[0]) if len(seen) == 1 and seen != [name] else None
 
     def _find_functions(self) -> None:
+        """Notes each node that works element by element, under the tensor that its chain starts from."""
         index = self.index
         for node in index.nodes:
             roots = {self._roots.get(name, name) for name in index.variables(node)}
@@ -89,12 +93,14 @@ class Selection:
                 self._functions[root].append(node)
 
     def _choose(self) -> None:
+        """Takes each product, and each node after one that can keep its result on the device."""
         candidates = list(filter(self._is_product, self.index.nodes))
         before_product = self._reaching(candidates, through=None)
         wanted = self._reaching(candidates, through=BETWEEN_PRODUCTS)
         rounded: set[str] = set()  # what the device can hold in 8 bits
         for node in self.index.nodes:
-            data, outputs = self._data(node), set(node.output)
+            data = self._data(node)
+            outputs = set(node.output)
             from_device = bool(data) and rounded.issuperset(data)
             if self._after_product.intersection(node.input):
                 self._after_product |= outputs
@@ -113,6 +119,7 @@ class Selection:
                 rounded |= outputs
 
     def _is_worth_rounding(self, node: onnx.NodeProto, wanted: set[str], before_product: set[str]) -> bool:
+        """`before_product` lead to a product at all, and `wanted` by nodes that the device can run."""
         if self._is_saturation(node):
             return any(node.input[0] in chosen.output for chosen in reversed(self.nodes))
         gives_indices = node.op_type == "MaxPool" and len(node.output) > 1
@@ -135,13 +142,14 @@ class Selection:
         return names
 
     def _data(self, node: onnx.NodeProto) -> list[str]:
+        """The inputs that a node computes with, as against its parameters."""
         variables = self.index.variables(node)
         if node.op_type in MANY_INPUTS or node.op_type in FUNCTIONS:
             return variables
         return [name for name in node.input[:1] if name in variables]
 
     def _is_product(self, node: onnx.NodeProto) -> bool:
-        if node.op_type not in PRODUCTS or node.domain not in STANDARD_DOMAINS:
+        if node.op_type not in FLOAT_PRODUCTS or node.domain not in STANDARD_DOMAINS:
             return False
         if self.index.variables(node) != [node.input[0]]:
             return False
@@ -158,5 +166,6 @@ class Selection:
             return False
         if self.index.variables(node) != [node.input[0]] or node.input[0] in self._roots:
             return False
-        lowest, highest = (self.index.value(name) if name else 0 for name in [*node.input, "", ""][1:3])
+        limits = [self.index.value(name) if name else 0 for name in node.input[1:]]
+        lowest, highest, *_ = [*limits, 0, 0]  # either may be left out
         return bool(lowest <= 0 <= highest)  # a range always holds zero

@@ -4,24 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import helper
 
-from .float_model import Index, drop_unused_constants
+from ..models.onnx_graph import attributes_of
+from .float_model import ModelIndex, drop_unused_constants
 
 LARGEST_WEIGHT = 127  # onnxruntime scales each output's weights so that the largest is this
 
 
 @dataclass(frozen=True)
-class Weights:
+class FloatWeights:
     """Those of a Conv, Gemm or MatMul, as (groups, outputs in a group, inputs in a group, taps)."""
 
     values: np.ndarray
     input_axis: int  # where the product's input has its channels
 
     @classmethod
-    def of(cls, node: onnx.NodeProto, index: Index) -> "Weights | None":
+    def of(cls, node: onnx.NodeProto, index: ModelIndex) -> "FloatWeights | None":
         """None for the rarer products, which are quantised without these refinements."""
-        attributes = {item.name: helper.get_attribute_value(item) for item in node.attribute}
+        attributes = attributes_of(node)
         values = index.value(node.input[1])
         if node.op_type == "Conv":
             groups = attributes.get("group", 1)
@@ -43,11 +43,13 @@ class Weights:
         return (errors @ input_means.reshape(len(errors), -1, 1)).ravel()
 
 
-def correct_biases(index: Index, products: list[onnx.NodeProto], input_means: dict[str, np.ndarray]) -> None:
+def correct_biases(
+    index: ModelIndex, products: list[onnx.NodeProto], input_means: dict[str, np.ndarray]
+) -> None:
     """Takes from each bias what rounding the weights will add. `input_means` goes by the node's name."""
     replaced: list[str] = []
     for node in products:
-        weights = Weights.of(node, index)
+        weights = FloatWeights.of(node, index)
         if weights is None or node.op_type == "MatMul":  # which has no bias
             continue
         old = node.input[2:3] if any(node.input[2:]) else []

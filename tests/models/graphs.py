@@ -9,7 +9,7 @@ import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from pynq_mmul.bench.onnx_builder import Calibration, GraphBuilder
+from pynq_mmul.bench.onnx_builder import GraphBuilder, as_calibration_data
 
 CONVERSIONS = {"QuantizeLinear", "DequantizeLinear"}
 UNSIGNED = {"activation_type": QuantType.QUInt8}
@@ -164,7 +164,7 @@ def quantize(model, form="qdq-s8s8-by-channel", **options):
         if form in DYNAMIC:
             quantization.quantize_dynamic(source, target, **DYNAMIC[form] | options)
         else:
-            calibration = Calibration([random_input(model, 1)])
+            calibration = as_calibration_data([random_input(model, 1)])
             quantization.quantize_static(source, target, calibration, **STATIC[form] | options)
         return onnx.load(target)
 

@@ -20,7 +20,7 @@ from .functions import tabulated
 
 
 @dataclass(frozen=True)
-class Term:
+class Operand:
     """An operand on the device, in the shape of the result."""
 
     tensor: Tensor
@@ -31,14 +31,16 @@ class Term:
 class Total(Unrounded):
     """The sum of two quantised tensors."""
 
-    first: Term
-    second: Term
+    first: Operand
+    second: Operand
     layout: Layout
 
     def _round(self, collector: Collector, quantizer: Quantizer) -> Bytes:
-        first, second, x = self.first.quantizer, self.second.quantizer, self.first.tensor
+        first = self.first.quantizer
+        second = self.second.quantizer
+        x = self.first.tensor
         multiplier, input_multiplier = (
-            round(float(term.scale) / float(quantizer.scale) * 2**RESIDUAL_SHIFT) for term in (first, second)
+            round(float(each.scale) / float(quantizer.scale) * 2**RESIDUAL_SHIFT) for each in (first, second)
         )
         if max(multiplier, input_multiplier) >= MAX_MULTIPLIER:
             raise Unsupported("the scale of an input is 64 times that of its result, or more")
@@ -57,6 +59,7 @@ class Total(Unrounded):
 
 
 def arithmetic(call: Call) -> Value:
+    """A table if that can do it. Else a change to a layer's scale and bias, a residual, or a `Multiply`."""
     if result := tabulated(call):
         return result
     if len(call.operands) != 2:
@@ -64,20 +67,25 @@ def arithmetic(call: Call) -> Value:
     is_addition = call.operator in ("Add", "Sum")
     for at, operand in enumerate(call.operands):
         if isinstance(operand, Constant):
-            addend = (
-                operand.quantized if is_addition and isinstance(call.operands[1 - at], Function) else None
-            )
-            if addend and addend.integers.itemsize == addend.scales.size == addend.zero_points.size == 1:
+            adds_to_bytes = is_addition and isinstance(call.operands[1 - at], Function)
+            if adds_to_bytes and (addend := _as_bytes_of_one_scale(operand)):
                 return _add_quantized_constant(call, 1 - at, addend)
             return with_constant(call, at, operand.exact)
     if is_addition:
-        return Total(*_terms(call))
+        return Total(*_both_operands(call))
     if call.operator == "Mul":
-        return _multiply(*_terms(call))
+        return _multiply(*_both_operands(call))
     raise Unsupported("the engine adds and multiplies tensors, and does not subtract or divide them")
 
 
-def _multiply(first: Term, second: Term, layout: Layout) -> Sums:
+def _as_bytes_of_one_scale(constant: Constant) -> QuantizedArray | None:
+    array = constant.quantized
+    if array is None or array.integers.itemsize > 1:
+        return None
+    return array if array.scales.size == array.zero_points.size == 1 else None
+
+
+def _multiply(first: Operand, second: Operand, layout: Layout) -> Sums:
     layer = Multiply(
         input_dtype=first.tensor.dtype,
         channels=layout.channels,
@@ -100,11 +108,11 @@ def _add_quantized_constant(call: Call, variable_at: int, addend: QuantizedArray
     addend_quantizer = Quantizer(addend.scales.flat[0], int(addend.zero_points.flat[0]), pixel.dtype)
     if not 0 < addend_quantizer.scale < np.inf:
         raise Unsupported("a scale is not a positive number")
-    second = Term(pixel.broadcast(tensor.shape[:-1]), addend_quantizer)
-    return Total(Term(tensor, quantizer), second, Layout.with_channels_at(axis, call.shape))
+    second = Operand(pixel.broadcast(tensor.shape[:-1]), addend_quantizer)
+    return Total(Operand(tensor, quantizer), second, Layout.with_channels_at(axis, call.shape))
 
 
-def _terms(call: Call) -> tuple[Term, Term, Layout]:
+def _both_operands(call: Call) -> tuple[Operand, Operand, Layout]:
     """Both operands, broadcast to the result's shape, and that result's layout. The larger comes first."""
     operands = []
     for x, quantizer in map(call.input_bytes, (0, 1)):
@@ -113,10 +121,12 @@ def _terms(call: Call) -> tuple[Term, Term, Layout]:
     operands.sort(key=lambda operand: operand[0].shape != call.shape)
     axis = common_channel_axis([x for x, _ in operands])
     *pixels, channels = channels_last(call.shape, axis)
-    terms = []
+    placed = []
     for x, quantizer in operands:
         tensor = call.collector.to_device(x, axis)
         if tensor.channels != channels:
             tensor = select_channels(call.builder, tensor, np.zeros(channels, int))
-        terms.append(Term(tensor if x.shape == call.shape else tensor.broadcast(tuple(pixels)), quantizer))
-    return terms[0], terms[1], Layout.with_channels_at(axis, call.shape)
+        placed.append(
+            Operand(tensor if x.shape == call.shape else tensor.broadcast(tuple(pixels)), quantizer)
+        )
+    return placed[0], placed[1], Layout.with_channels_at(axis, call.shape)

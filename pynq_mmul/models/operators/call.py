@@ -45,12 +45,14 @@ class Call:
         return replace(self, operator=operator, operands=operands)
 
     def variable(self, index: int = 0) -> Bytes | Unrounded:
+        """An operand that changes from run to run, and that the device can hold or round."""
         value = self.operands[index]
         if not isinstance(value, Bytes | Unrounded):
             raise Unsupported("an input is a constant" if value else "an input is not quantised")
         return value
 
     def input_bytes(self, index: int = 0) -> tuple[Bytes, Quantizer]:
+        """The bytes that a float operand was dequantised from, and what they stand for."""
         return require_quantized(self.collector, self.operands[index])
 
     def optional(self, index: int, what: str) -> Constant | None:

@@ -91,9 +91,11 @@ def _bytes_as_sums(call: Call, function: Function, axis: int | None) -> Sums:
 
 def _as_line(function: Function) -> tuple[float, float]:
     """The slope and intercept of the values, as a function of the integers."""
-    values, integers = function.values.astype(np.float64), EVERY_BYTE.view(function.root.dtype)
+    values = function.values.astype(np.float64)
+    integers = EVERY_BYTE.view(function.root.dtype)
     first, last = map(float, function.ascending_values[[0, -1]])
-    slope, intercept = (last - first) / 255, float(values[0])
+    slope = (last - first) / 255
+    intercept = float(values[0])
     tolerance = STRAIGHTNESS * max(abs(first), abs(last))
     if not (
         math.isfinite(slope) and np.allclose(values, slope * integers.astype(float) + intercept, 0, tolerance)

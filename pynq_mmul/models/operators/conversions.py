@@ -24,7 +24,8 @@ class DequantizedConstant(Constant):
 
     @property
     def quantized(self) -> QuantizedArray | None:
-        scale, zero_point = np.array(self._quantizer.scale), np.array(self._quantizer.zero_point)
+        scale = np.array(self._quantizer.scale)
+        zero_point = np.array(self._quantizer.zero_point)
         return QuantizedArray.along(0, self.constants.value(self.name), scale, zero_point)
 
 
@@ -39,7 +40,8 @@ def quantize_linear(call: Call) -> Bytes:
 
 
 def cast(call: Call) -> Value:
-    x, dtype = call.variable(), call.shapes.dtype(call.node.outputs[0])
+    x = call.variable()
+    dtype = call.shapes.dtype(call.node.outputs[0])
     if isinstance(x, Bytes) and dtype == np.float32:
         whole_numbers = Quantizer(np.float32(1), 0, x.dtype)
         return Function(x, whole_numbers.levels, whole_numbers)

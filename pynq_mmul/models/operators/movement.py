@@ -57,7 +57,8 @@ def qlinear_concat(call: Call) -> Bytes:
 
 
 def split(call: Call) -> list[Value]:
-    axis, lengths = call.attributes.get("axis", 0) % len(call.shape), []
+    axis = call.attributes.get("axis", 0) % len(call.shape)
+    lengths = []
     for name in call.node.outputs:
         shape = call.shapes.shape(name)
         if shape is None or not shape[axis]:
@@ -70,8 +71,10 @@ def split(call: Call) -> list[Value]:
 
 
 def slice_(call: Call) -> Value:
-    starts, stops = call.setting("starts", 1), call.setting("ends", 2)
-    axes, steps = call.setting("axes", 3, range(len(starts))), call.setting("steps", 4, [1] * len(starts))
+    starts = call.setting("starts", 1)
+    stops = call.setting("ends", 2)
+    axes = call.setting("axes", 3, range(len(starts)))
+    steps = call.setting("steps", 4, [1] * len(starts))
     if min(steps) < 1:
         raise Unsupported("it reverses an axis")
     cuts = map(slice, starts, stops, steps)
@@ -96,7 +99,8 @@ def repeat(call: Call) -> Value:
 
 
 def depth_to_space(call: Call) -> Value:
-    block, depth = call.attributes["blocksize"], call.shape[1]
+    block = call.attributes["blocksize"]
+    depth = call.shape[1]
     channels = np.arange(block * block * depth)
     if call.attributes.get("mode") == b"CRD":
         channels = channels.reshape(depth, block, block).transpose(1, 2, 0)
@@ -111,7 +115,8 @@ def depth_to_space(call: Call) -> Value:
 
 def pad(call: Call) -> Value:
     require_image(call.shape)
-    widths, mode = _pad_widths(call), call.attributes.get("mode", b"constant").decode()
+    widths = _pad_widths(call)
+    mode = call.attributes.get("mode", b"constant").decode()
     if (widths < 0).any():
         raise Unsupported("it crops")
     if widths[0].any() or (widths[1].any() and mode != "constant"):
@@ -119,7 +124,8 @@ def pad(call: Call) -> Value:
     if mode != "constant":
         return moved(call, lambda x: _pad_with_own_pixels(call, x, widths, mode))
 
-    x, value = call.variable(), np.ravel(call.setting("value", 2, 0))[:1].astype(np.float32)
+    x = call.variable()
+    value = np.ravel(call.setting("value", 2, 0))[:1].astype(np.float32)
     if isinstance(x, Bytes):
         return _pad_with_byte(call, x, widths, int(value[0]))
     if isinstance(x, Function) and value in x.values:

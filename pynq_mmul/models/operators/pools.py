@@ -58,7 +58,8 @@ def global_average_pool(call: Call) -> Sums:
 
 def reduce_mean(call: Call) -> Sums:
     """Over the spatial axes, as PyTorch writes a global pool, or TensorFlow with its channels last."""
-    rank, axes = len(call.input_shape), call.setting("axes", 1, [])
+    rank = len(call.input_shape)
+    axes = call.setting("axes", 1, [])
     reduced = sorted(axis % rank for axis in axes)
     if rank == 4 and reduced == [1, 2] and isinstance(x := call.variable(), Unrounded):
         _, height, width, _ = call.input_shape
@@ -71,7 +72,8 @@ def reduce_mean(call: Call) -> Sums:
 
 def _means(call: Call, axes: list[Axis]) -> Sums:
     x, quantizer = call.input_bytes()
-    image, window = call.collector.image_on_device(x), as_window(*axes)
+    image = call.collector.image_on_device(x)
+    window = as_window(*axes)
     layer = AveragePool(
         input_dtype=x.dtype,
         channels=image.channels,

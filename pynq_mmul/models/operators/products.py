@@ -16,6 +16,7 @@ from ..axes import Axis
 from ..collector import HostOperation, Unfinished
 from ..constants import QuantizedArray
 from ..layout import Layout
+from ..onnx_graph import MIN_PAD_OPSET
 from ..sums import Sums
 from ..values import Bytes, Constant, OnDevice, Quantizer, Value, require_quantized
 from .call import Call
@@ -23,7 +24,6 @@ from .channelwise import channel_values
 from .conversions import dequantized, round_result
 from .windows import SINGLE_ROW, as_window, require_image, window_axes
 
-MIN_PAD_OPSET = 11  # Pad takes its value from a tensor
 ONE = np.ones((), np.float32)
 
 
@@ -42,7 +42,8 @@ class Kernel:
             raise Unsupported("it has no weights")
         if weights.integers.dtype not in (np.int8, np.uint8):
             raise Unsupported("it is quantised to a type other than int8 or uint8")
-        integers, parameters = arrange(weights.integers), []
+        integers = arrange(weights.integers)
+        parameters = []
         for values in arrange(weights.scales), arrange(weights.zero_points):
             rows = values.reshape(-1, values.shape[-1])
             if (rows != rows[0]).any():
@@ -63,6 +64,7 @@ class Kernel:
 
 
 def conv(call: Call) -> Sums:
+    """The Conv of the QDQ format, whose operands come from DequantizeLinear."""
     x, quantizer = call.input_bytes()
     return _plus_bias(call, _convolution(call, x, quantizer, _qdq_weights(call)))
 
@@ -70,10 +72,12 @@ def conv(call: Call) -> Sums:
 def conv_transpose(call: Call) -> Sums:
     x, quantizer = call.input_bytes()
     require_image(x.shape)
-    weights, groups = _qdq_weights(call), call.attributes.get("group", 1)
+    weights = _qdq_weights(call)
+    groups = call.attributes.get("group", 1)
     inputs, outputs, *size = weights.integers.shape
 
     def arrange(array: np.ndarray) -> np.ndarray:
+        """From (inputs, outputs of a group, *taps) to (*taps, inputs of a group, outputs)."""
         taps = array.shape[2:]
         grouped = np.broadcast_to(array, (inputs, outputs, *taps)).reshape(
             groups, inputs // groups, outputs, -1
@@ -81,7 +85,8 @@ def conv_transpose(call: Call) -> Sums:
         return grouped.transpose(3, 1, 0, 2).reshape(*taps, inputs // groups, groups * outputs)
 
     _require_groups_fit(x.shape[1] == inputs and groups > 0 and inputs % groups == 0)
-    kernel, image = Kernel.of(weights, arrange), call.collector.image_on_device(x)
+    kernel = Kernel.of(weights, arrange)
+    image = call.collector.image_on_device(x)
     layer = kernel.layer(image, quantizer.zero_point, as_window(*_transposed_axes(call, size)))
     height, width = (1, *call.shape[2:])[-2:]
     sums = Sums(
@@ -128,7 +133,8 @@ def integer_product(call: Call) -> Unfinished:
     In dynamic quantisation the input's zero point is known only during the run. The device then takes it as
     zero, and the host subtracts its product with each column's sum of weights.
     """
-    x, weights = call.variable(), _integer_weights(call, 1, scale_at=None, zero_point_at=3)
+    x = call.variable()
+    weights = _integer_weights(call, 1, scale_at=None, zero_point_at=3)
     assert isinstance(x, Bytes)
     zero_point = call.node.input(2)
     if zero_point and call.shapes.most_elements(zero_point) > 1:
@@ -150,9 +156,8 @@ def integer_product(call: Call) -> Unfinished:
 def _without_zero_point(call: Call, sums: Sums, zero_point: str) -> HostOperation:
     layer = sums.regions[0].layer
     assert isinstance(layer, Convolution)
-    weight_sums = layer.weights.sum((0, 1, 2), INT32) - layer.macs_per_sum * layer.weight_zero_point.astype(
-        INT32
-    )
+    stored_sums = layer.weights.sum((0, 1, 2), INT32)
+    weight_sums = stored_sums - layer.macs_per_sum * layer.weight_zero_point.astype(INT32)
     chain = [HostOperation("Cast", attributes={"to": TensorProto.INT32}), HostOperation("Mul", [weight_sums])]
     return HostOperation("Sub", [call.collector.add_host_nodes(zero_point, chain)])
 
@@ -185,11 +190,9 @@ def _plus_bias(call: Call, sums: Sums) -> Sums:
 
 
 def _plus_integer_bias(sums: Sums, bias: Constant | None) -> Sums:
-    return (
-        sums
-        if bias is None
-        else sums.plus(_for_each_column(bias.array, sums) * sums.scale.astype(np.float64))
-    )
+    if bias is None:
+        return sums
+    return sums.plus(_for_each_column(bias.array, sums) * sums.scale.astype(np.float64))
 
 
 def _for_each_column(bias: np.ndarray, sums: Sums) -> np.ndarray:
@@ -201,14 +204,17 @@ def _for_each_column(bias: np.ndarray, sums: Sums) -> np.ndarray:
 def _convolution(call: Call, x: Bytes, quantizer: Quantizer, weights: QuantizedArray, fill: str = "") -> Sums:
     """`fill` names the tensor that holds the padding's value, if only the host knows that."""
     outputs, depth, *size = weights.integers.shape
-    window, groups = as_window(*window_axes(call, size)), call.attributes.get("group", 1)
+    window = as_window(*window_axes(call, size))
+    groups = call.attributes.get("group", 1)
     _require_groups_fit(x.shape[1] == depth * groups and outputs % groups == 0)
     if fill and any(window.padding):
-        x, window = _padded_on_host(call, x, window, fill), replace(window, padding=(0, 0, 0, 0))
+        x = _padded_on_host(call, x, window, fill)
+        window = replace(window, padding=(0, 0, 0, 0))
     image = call.collector.image_on_device(x)
     if isinstance(x, OnDevice) and x.padding and x.padding.fill == quantizer.zero_point:
         top, left, bottom, right = np.add(window.padding, x.padding.widths).tolist()
-        image, window = x.padding.image, replace(window, padding=(top, left, bottom, right))
+        image = x.padding.image
+        window = replace(window, padding=(top, left, bottom, right))
     if window.output_size(*image.shape[1:3]) != (1, *call.shape[2:])[-2:]:
         raise Unsupported("its window is larger than its input")
     kernel = Kernel.of(weights, lambda array: np.moveaxis(array, (0, 1), (-1, -2)))
@@ -232,20 +238,19 @@ def _require_groups_fit(they_fit: bool) -> None:
 
 
 def _transposed_axes(call: Call, kernel: list[int]) -> list[Axis]:
-    """Their padding is what is cut from the start of the result."""
-    attributes, rank, axes = call.attributes, len(kernel), [SINGLE_ROW]
+    """The rows and the columns of a ConvTranspose. Their padding is what is cut from the result's start."""
+    attributes, rank = call.attributes, len(kernel)
     mode = attributes.get("auto_pad", b"NOTSET")
-    if "output_shape" in attributes or mode.startswith(b"SAME"):
-        pads = None
-    else:
-        pads = [0] * rank if mode == b"VALID" else attributes.get("pads", [0] * rank)
+    is_automatic = "output_shape" in attributes or mode.startswith(b"SAME")
+    pads = [0] * rank if mode == b"VALID" else attributes.get("pads", [0] * rank)
+    axes = [SINGLE_ROW]
     for at, length in enumerate(call.input_shape[2:]):
         stride, dilation = (attributes.get(name, [1] * rank)[at] for name in ("strides", "dilations"))
         axis = Axis(length, kernel[at], stride, dilation, before=0, after=0)
         whole = (length - 1) * stride + axis.span + attributes.get("output_padding", [0] * rank)[at]
         cut = max(0, whole - call.shape[2 + at])
         automatic = cut // 2 if mode == b"SAME_UPPER" else cut - cut // 2
-        axes.append(replace(axis, before=pads[at] if pads else automatic))
+        axes.append(replace(axis, before=automatic if is_automatic else pads[at]))
     return axes[-2:]
 
 

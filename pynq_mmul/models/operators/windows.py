@@ -24,7 +24,7 @@ def window_axes(call: Call, kernel: Sequence[int]) -> list[Axis]:
         min(axis.before, axis.after) < 0 or min(axis.kernel, axis.stride, axis.dilation) < 1 for axis in axes
     ):
         raise Unsupported("its window has a negative padding or a size of zero")
-    return [SINGLE_ROW, *axes][-2:]
+    return axes if len(axes) == 2 else [SINGLE_ROW, *axes]
 
 
 def as_window(rows: Axis, columns: Axis) -> Window:

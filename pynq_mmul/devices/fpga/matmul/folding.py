@@ -72,7 +72,7 @@ class Folding:
             if rows or columns:
                 x = np.pad(x, ((0, 0), (0, rows), (0, columns), (0, 0)), constant_values=self.zero_point)
             in_order = np.ascontiguousarray(x.transpose(0, 3, 1, 2) if self.by_planes else x)
-            patches = np.ndarray(patch_shape, word, in_order)
+            patches: np.ndarray = np.ndarray(patch_shape, word, in_order)
             for place, words in copies:
                 words[...] = patches[place]
 

@@ -87,18 +87,26 @@ def _beside_kept_factors(dev: Any, quick: bool) -> Table:
 def _in_cycles(dev: Any, side: int) -> Table:
     table = Table(
         f"A {side}×{side} microstrip: {dev.description}",
-        ["Steps", "Cycles to prepare", "Cycles to solve", "A repeated solve, projected"],
+        ["Steps", "Cycles to prepare", "Cycles to solve", "With slow memory", "A repeated solve, projected"],
+        note="A projection adds the instructions of a Kria's processor, which are counted for 1024×1024.",
     )
     example = microstrip(side)
-    plate = dev.poisson(example.u.shape, **example.geometry)
-    preparing, solution = dev.last_run.cycles, plate.solve(example.u)
-    figures = ["no counter", "", ""]
-    if preparing:
-        figures[:2] = f"{preparing:,}", f"{dev.last_run.cycles:,}"
-    if preparing and side == BOARD_SIDE:
-        cycles = count_cycles(dev, partial(plate.solve, example.u))
-        figures[2] = str(project(cycles, HOST_INSTRUCTIONS["conduction"]))
     with api.open("c") as host:
-        _require_right(dev, solution, host.jacobi(example.u, dtype=np.float64, **example.geometry).u)
-    table.add(solution.iterations // SWEEPS_PER_STEP, *figures)
+        exact = host.jacobi(example.u, dtype=np.float64, **example.geometry).u
+    plate = dev.poisson(example.u.shape, **example.geometry)
+    preparing = dev.last_run.cycles
+    solutions = []
+
+    def solve() -> None:
+        solutions.append(plate.solve(example.u))
+        _require_right(dev, solutions[-1], exact)
+
+    if preparing:
+        cycles = count_cycles(dev, solve)
+        projected = str(project(cycles, HOST_INSTRUCTIONS["conduction"])) if side == BOARD_SIDE else ""
+        figures = [f"{preparing:,}", f"{cycles.fast:,}", f"{cycles.slow:,}", projected]
+    else:
+        solve()
+        figures = ["no counter", "", "", ""]
+    table.add(solutions[0].iterations // SWEEPS_PER_STEP, *figures)
     return table

@@ -122,7 +122,7 @@ def _on_the_device(dev: Any, quick: bool) -> Table:
         given = check_grid(problem.u, problem.f, problem.h, None)
         u, g = FirstGuess(given, Method.MULTIGRID), RightHandSide(given, Method.MULTIGRID)
         steps = cycle_steps(len(level_shapes(shape)), MAX_RED_BLACK_SWEEPS)
-        domain = OneDevice(dev.backend.poisson_engine(), given)
+        domain = OneDevice(dev.backend.poisson_engine(), shape, None)
         with closing(domain.open(Method.MULTIGRID, g.kind, u, g)) as levels:
 
             def cycles(levels: Any = levels, steps: Any = steps, count: int = len(solution.history)) -> None:

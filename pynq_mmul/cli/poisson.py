@@ -13,9 +13,10 @@ import numpy as np
 from ..files.replace import replacing
 from ..operations.problems import ALL_ROWS, PROBLEMS, Problem
 from ..poisson import conversion
-from ..poisson.conduction.geometry import check_spacing
-from ..poisson.conduction.plate import check_conduction, require_solve
-from ..poisson.problem import Poisson, check_grid
+from ..poisson.conduction.geometry import make_geometry
+from ..poisson.conduction.solver import check_inputs
+from ..poisson.jacobi import needs_conduction
+from ..poisson.problem import Poisson, check_grid, check_spacing
 from ..poisson.request import Request, check_request
 from ..poisson.solution import GridSolution
 from ..support.arguments import OperandError
@@ -74,7 +75,7 @@ def check_arguments(args: argparse.Namespace) -> None:
     """Refuses all that it can, since opening a device may take long."""
     asked = request(args)
     if is_conduction(args):
-        require_solve(asked)
+        asked.refuse_plain_sweeps()
     check_output(args.output)
     check_waveform(args, *input_files(args), args.output, args.plot)
     if args.plot is not None:
@@ -100,7 +101,7 @@ def input_files(args: argparse.Namespace) -> list[str]:
 
 
 def is_conduction(args: argparse.Namespace) -> bool:
-    return args.k is not None or args.loss is not None or isinstance(args.spacing, tuple)
+    return needs_conduction(spacing(args), args.k, args.loss)
 
 
 def set_up(args: argparse.Namespace) -> Problem:
@@ -113,7 +114,8 @@ def set_up(args: argparse.Namespace) -> Problem:
     problem = Problem(h=spacing(args), **given)
     with naming_files(args):
         if is_conduction(args):
-            check_conduction(h=problem.h, **given)
+            geometry = make_geometry(problem.u.shape, problem.h, problem.fixed, problem.k, problem.loss)
+            check_inputs(geometry, problem.u, problem.f)
         else:
             check_values(args, check_grid(problem.u, problem.f, problem.h, problem.fixed))
     return problem

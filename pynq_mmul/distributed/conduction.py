@@ -9,23 +9,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..poisson.conduction.geometry import Spacing, check_material, check_sides, check_spacing, make_geometry
+from ..poisson.conduction.fields import check_material
+from ..poisson.conduction.geometry import make_geometry
 from ..poisson.conduction.solver import ConductionSolver
-from ..poisson.problem import check_fixed
+from ..poisson.problem import Spacing, check_fixed, check_sides, check_spacing
 from .group import Group
 from .split_conductor import open_conductor
 from .split_rows import SplitRows, stack_rows
 
 
-def prepare(
+def prepare_conduction(
     group: Group, shape: Any, h: Spacing, fixed: ArrayLike | None, k: ArrayLike | None, loss: ArrayLike | None
 ) -> ConductionSolver:
     """`shape` and the arrays are of this process's rows. The caller is inside the group's `operation`."""
     hosts = group.hosts
     with hosts.raising_on_all():
         own_shape, spacings = check_sides(shape), check_spacing(h)
-        own_k = check_material(1 if k is None else k, "k", own_shape)[0]
-        own_loss = check_material(0 if loss is None else loss, "loss", own_shape)[0]
+        own_k = check_material(1 if k is None else k, "k", own_shape).values
+        own_loss = check_material(0 if loss is None else loss, "loss", own_shape).values
         own_fixed = check_fixed(fixed, own_shape)
     hosts.require_same(h=spacings)
     given = SplitRows(group, stack_rows(hosts, own_shape), own_shape[1])

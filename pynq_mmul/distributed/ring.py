@@ -9,14 +9,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.network import Call
 from ..hardware.jobs.network import NET_MAX_BOARDS, Collective, Reduction
-from ..poisson.conduction.geometry import Spacing
-from ..poisson.conduction.plate import Plate
+from ..poisson.plate import Plate
+from ..poisson.problem import Spacing
 from ..poisson.solution import GridSolution
 from ..support.arguments import check_whole
 from ..support.table import Table
-from .conduction import prepare
 from .engine import EngineCall, run_engine
-from .jacobi import jacobi
+from .jacobi import jacobi, prepare
 from .lockstep import LockstepGroup
 from .matmul import matmul
 

@@ -9,15 +9,15 @@ from mpi4py import MPI
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..distributed.board import BoardGroup
-from ..distributed.conduction import prepare
 from ..distributed.engine import EngineCall
 from ..distributed.engine import run_engine as run_engines
 from ..distributed.hosts import Hosts, share_of
 from ..distributed.jacobi import jacobi as distributed_jacobi
+from ..distributed.jacobi import prepare
 from ..distributed.matmul import matmul as distributed_matmul
 from ..errors import DeviceError
-from ..poisson.conduction.geometry import Spacing
-from ..poisson.conduction.plate import Plate
+from ..poisson.plate import Plate
+from ..poisson.problem import Spacing
 from ..poisson.solution import GridSolution
 from ..support.interrupts import interrupt_safe_context
 from .communicator import OffloadedComm, offload

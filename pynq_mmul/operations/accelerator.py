@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.weights import Weights
-from ..poisson.conduction.geometry import Spacing, check_spacing, make_geometry
-from ..poisson.conduction.plate import Plate, solve_once
-from ..poisson.conduction.solver import ConductionSolver
-from ..poisson.jacobi import jacobi
-from ..poisson.request import check_request
+from ..poisson.jacobi import jacobi, prepare
+from ..poisson.plate import Plate
+from ..poisson.problem import Spacing
 from ..poisson.solution import GridSolution
 from ..support.arguments import require_memory
 from .dense.solution import SystemSolution
@@ -89,11 +87,7 @@ class Accelerator(OpenDevice):
         With `k`, `loss`, or `h` as (down, across), it solves -∇·(k∇u) + loss·u = f, as `poisson` does.
         """
         with self.operation():
-            down, across = check_spacing(h)
-            if k is None and loss is None and down == across:
-                return jacobi(self.backend, u, f, down, iterations, tol, fixed, dtype)
-            request = check_request(iterations, tol, dtype)
-            return solve_once(self.backend.poisson_engine(), u, f, h, fixed, k, loss, request)
+            return jacobi(self.backend.poisson_engine(), u, f, h, iterations, tol, fixed, dtype, k, loss)
 
     def poisson(
         self,
@@ -103,15 +97,13 @@ class Accelerator(OpenDevice):
         k: ArrayLike | None = None,
         loss: ArrayLike | None = None,
     ) -> Plate:
-        """Prepares -∇·(k∇u) + loss·u = f on a grid, and keeps it on the device for many solves.
+        """Prepares -∇·(k∇u) + loss·u = f on a grid, once for many solves.
 
         `k` and `loss` are one number, or one for each cell. `h` is one spacing, or (down, across).
         The outer ring and the `fixed` cells keep their values. So do insulators, whose `k` is 0.
         """
         with self.operation():
-            geometry = make_geometry(shape, h, fixed, k, loss)
-            solver = ConductionSolver(self.backend.poisson_engine().open_conductor, geometry)
-            return Plate(solver, self.operation)
+            return Plate(prepare(self.backend.poisson_engine(), shape, h, fixed, k, loss), self.operation)
 
     def solve(
         self, a: ArrayLike, b: ArrayLike, tol: float = 1e-10, iterations: int | None = None

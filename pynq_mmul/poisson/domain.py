@@ -20,7 +20,6 @@ from ..devices.poisson.levels import (
 from .coarsening import make_levels
 from .given_rows import GivenRows
 from .obstacles import diagonal_terms
-from .problem import Poisson
 
 _plain_levels = lru_cache(maxsize=1)(make_levels)  # for a program that solves many grids of one shape
 
@@ -54,10 +53,10 @@ class Domain(GivenRows, ABC):
 class OneDevice(Domain):
     """A whole grid on one device."""
 
-    def __init__(self, engine: PoissonEngine, problem: Poisson) -> None:
-        rows, columns = problem.u.shape
+    def __init__(self, engine: PoissonEngine, shape: tuple[int, ...], fixed: np.ndarray | None) -> None:
+        rows, columns = shape
         super().__init__((rows, columns))
-        self._engine, self._fixed = engine, problem.fixed
+        self._engine, self._fixed = engine, fixed
 
     def open(self, method: Method, source: SourceKind, u: Fill, g: Fill) -> OpenGrid:
         if method is Method.SWEEPS:

@@ -9,13 +9,16 @@ from dataclasses import dataclass
 
 from ..hardware.jobs.jacobi import MIN_WEIGHED_LOG2
 from .conversion import Extent
+from .request import Goal
 
 ROUNDING = 2.0**-24  # the most by which float32 rounds a value, as a share of it
 ROUNDINGS_OF_U = 3  # the fixed values, the stored grid, and the differences where u passes through zero
 ROUNDINGS_OF_G = 2  # g itself, and the second differences of u, which come to -g
 NOISE = 2 * ROUNDING  # of the largest |u|: a correction this small only undoes the rounding of the grid
-WORST_GAIN_PER_LEVEL = 2
+WORST_GAIN_PER_LEVEL = 2  # the error that a cycle can leave, over its largest correction
 HALVINGS_TO_TRUST = 2
+FLOAT32_OVERFLOW = "the solution overflowed float32; scale u and f down, or ask for float64"
+FLOAT64_OVERFLOW = "the solution overflowed float64; scale u and f down"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,11 @@ class Estimate:
 
     error: float
     size: float
+
+
+def goal_before_rounding(goal: Goal) -> Goal:
+    """For a float64 grid that will be rounded to float32. One out of reach gives way to the best float32."""
+    return lambda size: max(goal(size) - ROUNDING * size, ROUNDING * size / 64)
 
 
 def rounding_error(size: float, g: Extent, scale_error: float, side: int) -> float:

@@ -10,10 +10,11 @@ from ..devices.host import largest_size
 from ..devices.poisson.host_passes import for_each_band, largest_in, neighbour_sums
 from ..devices.poisson.levels import Method, SourceKind
 from .conversion import Float32Field
-from .cycles import Cycles, Goal
+from .cycles import Cycles
 from .domain import Domain
-from .estimate import ROUNDING, Estimate
+from .estimate import FLOAT64_OVERFLOW, ROUNDING, Estimate
 from .problem import Poisson
+from .request import Goal
 
 AIM_SHARE = 0.9  # of the goal, which may shrink with the grid's size
 ROUND_GAIN = 1e-6  # the most that one round aims to shrink the error by
@@ -22,7 +23,6 @@ ROUND_GAIN = 1e-6  # the most that one round aims to shrink the error by
 ALIGNER = 6.0
 MAX_SIZE = 2.0**1020  # beyond which that would overflow
 ROUNDING_OF_A_ROUND = 2.0**-49  # in units: of the free cells and the fixed ones as above, and of the sum
-OVERFLOW = "the solution overflowed float64; scale u and f down"
 
 
 class Residual(Float32Field):
@@ -45,7 +45,7 @@ class Residual(Float32Field):
             np.copyto(band, np.float32(0), where=self._problem.fixed[rows])
 
     def refuse(self, row: int, column: int) -> NoReturn:
-        raise ValueError(OVERFLOW)
+        raise ValueError(FLOAT64_OVERFLOW)
 
     def _in_float64(self, first: int, stop: int) -> np.ndarray:
         around = self._u[first + self._rows_above - 1 : stop + self._rows_above + 1]
@@ -67,13 +67,13 @@ def refine(cycles: Cycles, problem: Poisson, u: np.ndarray, goal: Goal, known: E
     # Float32 rounds the fixed values and the result.
     share_rounded = 2 * ROUNDING if u.dtype == np.float32 else 0
     best = math.inf
-    while cycles.can_go_on:
+    while cycles.history.can_go_on:
         unit = _power_of_two_above(scale)
         aim = (goal(known.size) - share_rounded * known.size) * AIM_SHARE
         correction, left = _solve_for_error(cycles, problem, u, unit, aim)
         (size,) = domain.largest(_add(u, correction, unit))
         if not math.isfinite(size):
-            raise ValueError(OVERFLOW)
+            raise ValueError(FLOAT64_OVERFLOW)
         rounding = ROUNDING_OF_A_ROUND * max(unit, size) + share_rounded * size
         # After a round that was cut short, all that is known is how far it moved the grid.
         known = Estimate(rounding + min(unit * left.error, known.error + unit * left.size), size)
@@ -115,6 +115,6 @@ def _add(u: np.ndarray, correction: np.ndarray, unit: float) -> float:
 
 def _power_of_two_above(size: float) -> float:
     if not size <= MAX_SIZE:
-        raise ValueError(OVERFLOW)
+        raise ValueError(FLOAT64_OVERFLOW)
     mantissa, exponent = math.frexp(size)
     return size if mantissa == 0.5 else 2.0**exponent

@@ -1,5 +1,7 @@
 """What a user asks of `jacobi`: a number of plain sweeps, or an answer within a tolerance."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,8 @@ from numpy.typing import DTypeLike
 from ..support.arguments import check_iterations, check_real
 
 DEFAULT_TOLERANCE = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-12}  # of the largest |u|
+
+Goal = Callable[[float], float]  # the error to reach, given the largest |u|
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,19 @@ class Request:
     def plain_sweeps(self) -> int | None:
         """None if an answer is wanted."""
         return self.iterations if self.tol is None else None
+
+    @property
+    def limit(self) -> float:
+        """On the sweeps of a solve."""
+        return math.inf if self.iterations is None else self.iterations
+
+    def refuse_plain_sweeps(self) -> None:
+        """For a problem that needs conduction."""
+        if self.plain_sweeps is not None:
+            raise ValueError(
+                "plain sweeps take no k, no loss and one spacing; "
+                "to cap a solve's iterations, give tol as well"
+            )
 
     def goal(self, size: float) -> float:
         """The error to reach, where the largest |u| is `size`."""

@@ -2,33 +2,53 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..devices.host import as_slices
 from ..devices.poisson.host_passes import BAND_CELLS, copy_rows, largest_in
 from ..devices.poisson.levels import Method
-from ..support.convergence import Stop
 from ..support.progress import Progress
 from .conversion import FirstGuess, RightHandSide, check_values
-from .cycles import Cycles, Goal
+from .cycles import Cycles
 from .domain import Domain
-from .estimate import ROUNDING, Estimate
-from .problem import Poisson
+from .estimate import FLOAT32_OVERFLOW, ROUNDING, Estimate, goal_before_rounding
+from .given_rows import GivenRows
+from .history import History
+from .problem import Poisson, check_number_or_grid, check_rows
 from .refinement import refine
-from .request import Request
+from .request import Goal, Request
 from .solution import GridSolution
 
 MAX_UNSCALED = 2.0**116  # for values times the side squared, below which no sum in a cycle can overflow
 MIN_REFINED_IN_FLOAT32 = 2.0**-60  # the corrections of a smaller grid could underflow
 
 
+class MultigridSolver:
+    """Solves many problems with the same `fixed` cells. The domain keeps the levels that it works out."""
+
+    def __init__(self, domain: Domain, h: float, fixed: np.ndarray | None) -> None:
+        self.given: GivenRows = domain
+        self._domain, self._h, self._fixed = domain, h, fixed
+
+    def solve(self, u: ArrayLike, f: ArrayLike | None, request: Request) -> GridSolution:
+        domain = self._domain
+        with domain.raising_on_all():
+            grid = np.broadcast_to(check_number_or_grid(u, "u", domain.own_shape), domain.own_shape)
+            problem = replace(check_rows(grid, f, self._h, None), fixed=self._fixed)
+        return solve(domain, problem, request)
+
+    def describe(self) -> str:
+        return "one material"
+
+
 def solve(domain: Domain, problem: Poisson, request: Request) -> GridSolution:
     """`problem` is this process's rows, and so is the solution's `u`."""
-    limit = math.inf if request.iterations is None else request.iterations
     with Progress("jacobi", unit="sweeps", ticking=True) as progress, np.errstate(all="ignore"):
-        cycles = Cycles(domain, limit, progress)
-        if limit and not domain.largest(_has_data(domain, problem))[0]:
+        cycles = Cycles(domain, History(request.limit, progress))
+        if request.limit and not domain.on_any(_has_data(domain, problem)):
             # No number of cycles would bring a guess within a share of a solution that is zero.
             with domain.raising_on_all():
                 check_values(problem, request)
@@ -38,19 +58,14 @@ def solve(domain: Domain, problem: Poisson, request: Request) -> GridSolution:
         else:
             u, estimate = _in_float32(cycles, problem, request.goal)
         _restore_fixed_cells(domain, problem, u)
-    if estimate.error <= request.goal(estimate.size):
-        stop = Stop.CONVERGED
-    else:
-        stop = Stop.STALLED if cycles.can_go_on else Stop.LIMIT
-    change = cycles.history[-1][1] if cycles.history else 0.0
-    return GridSolution(cycles.sweeps, change, estimate.error, stop, tuple(cycles.history), u)
+    return cycles.history.solution(u, estimate.error, request.goal(estimate.size))
 
 
 def _in_float32(cycles: Cycles, problem: Poisson, goal: Goal) -> tuple[np.ndarray, Estimate]:
     """The devices work alone. The host refines their grid only if that cannot show the goal to be met."""
 
     def needs_more(estimate: Estimate) -> bool:
-        return estimate.error > goal(estimate.size) and cycles.can_go_on
+        return estimate.error > goal(estimate.size) and cycles.history.can_go_on
 
     domain = cycles.domain
     guess, g = FirstGuess(problem, Method.MULTIGRID), RightHandSide(problem, Method.MULTIGRID)
@@ -75,16 +90,12 @@ def _refine_by_way_of_float64(
     cycles: Cycles, problem: Poisson, u: np.ndarray, goal: Goal, error: float
 ) -> Estimate:
     """Improves the float32 grid `u` in place, until it is the best that float32 can hold if need be."""
-
-    def goal_before_rounding(size: float) -> float:
-        return max(goal(size) - ROUNDING * size, ROUNDING * size / 64)
-
     precise = _as_float64(u)
     _restore_fixed_cells(cycles.domain, problem, precise)
     (size,) = cycles.domain.largest(largest_in(precise))
-    estimate = refine(cycles, problem, precise, goal_before_rounding, Estimate(error, size))
+    estimate = refine(cycles, problem, precise, goal_before_rounding(goal), Estimate(error, size))
     if estimate.size > np.finfo(np.float32).max:
-        raise ValueError("the solution overflowed float32; scale u and f down, or ask for float64")
+        raise ValueError(FLOAT32_OVERFLOW)
     copy_rows(u, precise)
     half_an_ulp = float(np.spacing(np.nextafter(np.float32(estimate.size), np.float32(0)))) / 2
     return Estimate(estimate.error + half_an_ulp, estimate.size)

@@ -119,7 +119,7 @@ def check_a_command_names_the_rank_that_fails():
     u[11, 2] = np.inf
     with own_folder(u=u, b=np.ones((4, 2))):
         refused("jacobi u.npy", LAST, "u.npy: row 12, column 3 of the grid: inf")
-        refused("jacobi u.npy -f b.npy", 0, "u.npy and b.npy: f must have the shape")
+        refused("jacobi u.npy -f b.npy", 0, "u.npy and b.npy: f must have the grid's shape")
         refused("jacobi absent.npy", 0, "absent.npy: No such file")
         refused("jacobi --size 9999999", None, "GiB")
         refused("jacobi --waveform run.vcd", 0, "without mpiexec")

@@ -155,7 +155,7 @@ def check_bad_input_on_one_rank_is_named_on_all_and_spoils_nothing():
     for comm in comms()[::2]:
         for message, solve, *arguments in (
             (r"u\[0, 0\]: nan", mpi.jacobi, grid * odd(np.nan, 1)),
-            ("f must have the shape", mpi.jacobi, grid, odd(ones, grid)),
+            ("f must have the grid's shape", mpi.jacobi, grid, odd(ones, grid)),
             ("the number of columns is 4", mpi.jacobi, grid[:, odd(1, 0) :]),
             ("iterations is 2, but on rank 0 it is 3", mpi.jacobi, grid, None, 1, odd(2, 3)),
             (r"A\[0, 0\]: 300", mpi.matmul, ones * odd(300, 1), ones),

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-import pynq_mmul as pm
 from pynq_mmul.poisson.conduction import examples
 from pynq_mmul.poisson.conduction.regions import connected_regions
 
@@ -192,10 +191,3 @@ def spoiled(value):
 def test_bad_input_is_named(host, arguments, message):
     with pytest.raises(ValueError, match=message):
         host.jacobi(np.ones((5, 6)), **arguments)
-
-
-def test_a_plate_of_a_closed_device_says_so():
-    with pm.open("numpy") as dev:
-        plate = dev.poisson((4, 4))
-    with pytest.raises(pm.DeviceError, match="closed"):
-        plate.solve(1)

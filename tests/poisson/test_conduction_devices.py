@@ -71,7 +71,7 @@ def test_levels_that_several_cores_share(monkeypatch):
 
 def test_a_grid_too_large_for_an_opencl_device_is_refused():
     with open_opencl(lasting_bytes=1 << 20) as dev, pytest.raises(pm.DeviceError, match="200x200 grid needs"):
-        dev.poisson((200, 200))
+        dev.poisson((200, 200), k=2)
 
 
 def test_a_configuration_without_conduction_says_so(monkeypatch):
@@ -85,16 +85,19 @@ def test_a_configuration_without_conduction_says_so(monkeypatch):
 def test_new_sources_reach_the_board(form, rng):
     u, f = rng.random((2, 9, 12))
     with pm.open(form, "small") as dev, pm.open("c") as host:
-        plate, reference = dev.poisson(u.shape), host.poisson(u.shape)
+        plate, reference = dev.poisson(u.shape, k=2), host.poisson(u.shape, k=2)
         for source in None, 2, f, 2, 3:
             assert (plate.solve(u, source).u == reference.solve(u, source).u).all()
 
 
 @pytest.mark.slow
-def test_a_microstrip_takes_few_cycles_for_each_cell():
-    """The aim for 1024x1024 cells is 64 million, or 61 a cell. A small grid takes longer for each."""
-    strip = microstrip(256)
-    with pm.open("rtl") as dev, pm.open("c") as host:
-        solution = dev.jacobi(strip.u, **strip.geometry)
-        assert dev.last_run.cycles <= 61 * strip.u.size
-        assert (solution.u == host.jacobi(strip.u, **strip.geometry).u).all()
+def test_a_1024_by_1024_microstrip_takes_at_most_64_million_cycles():
+    """That takes minutes to simulate. A small grid's step takes longer for each cell, so it gives a bound."""
+    small, large = microstrip(256), microstrip(1024)
+    with pm.open("rtl") as dev, pm.open("opencl") as host:
+        solution = dev.jacobi(small.u, **small.geometry)
+        cycles_per_update = dev.last_run.cycles / (solution.iterations * small.u.size)
+        assert (solution.u == host.jacobi(small.u, **small.geometry).u).all()
+        sweeps = host.jacobi(large.u, **large.geometry).iterations
+    assert sweeps >= solution.iterations  # so the fixed costs are counted in full
+    assert cycles_per_update * sweeps * large.u.size <= 64e6

@@ -48,6 +48,9 @@ class Scaled(NamedTuple):
         product_type = np.float32 if is_single else np.float64
         np.multiply(self.values, self.scale, out=out, dtype=product_type, casting="same_kind")
 
+    def as_float64(self) -> np.ndarray:
+        return np.multiply(self.values, self.scale, dtype=np.float64, order="C")
+
     def in_rows(self, rows: slice) -> "Scaled":
         return Scaled(self.values[rows], self.scale) if self.values.ndim else self
 

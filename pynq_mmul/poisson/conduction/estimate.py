@@ -8,94 +8,128 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ...devices.poisson.conductor import Conductor, Scaled
 from ...hardware.jobs.conduction import MAX_TERM_LOG2, MIN_VALUE_LOG2
+from ..estimate import ROUNDING
 from ..given_rows import GivenRows
 from .geometry import MIN_CONDUCTANCE, Geometry
 
-ROUNDING = 2.0**-24
 ROUNDINGS = 5  # of the largest |u|: the held values, the result, the conductances, and a source of one sign
+FLUSHED_SOURCE = 2.0 ** (MIN_VALUE_LOG2 + 2)  # the most that flushing tiny values takes from a residual
+FLUSHED_VALUE = 2.0 ** (MIN_VALUE_LOG2 + 8)  # and from u, over all the steps
+MIN_UNITS_PER_TERM = 256  # in a dot product, since cutting a term to a whole number loses up to one
 UNIFORM_EIGENVALUE = 0.4  # in one material. The least is about 0.9, and the rest allows for modes that add up
 SOURCE_BLOCKS = 4  # along each side
 SAMPLED_CELLS = 1024
+ALIKE_BITS = 18  # the leading bits in which two sources must agree to count as one that repeats
 MAX_RITZ_STEPS = 200  # the latest ones, which keeps the eigenvalue problem small
 
 
-@dataclass(frozen=True)
-class Sensitivity:
-    """What the estimate needs to know of a geometry, in the device's units."""
+class ErrorParts(NamedTuple):
+    """The parts of a grid's error, as `Sensitivity` gives them, and the least that its largest |u| can be."""
 
-    eigenvalue: float  # no mode is expected to be slower
-    heating: float  # the largest u that a source of 1 in every cell gives
-    scatter: float  # likewise for sources of 1 and -1 at random
-    dropped_loss: float  # the largest that is too small for the device
-    has_walls: bool
+    remaining: float
+    drift: float
+    rounding: float
+    size: float
 
-    def left(self, largest_z: float, ritz_value: float) -> float:
-        """The error that further steps would remove."""
-        return largest_z / min(self.eigenvalue, UNIFORM_EIGENVALUE * ritz_value)
-
-    def floor(self, size: float, noise: "Noise", ritz_value: float) -> float:
-        """The error that no step removes from a float32 grid whose largest value is `size`."""
-        steady = noise.steady + self.dropped_loss * size + 2.0 ** (MIN_VALUE_LOG2 + 2)
-        from_sources = (self.heating * steady + self.scatter * noise.random) * self._hidden(ritz_value)
-        return ROUNDINGS * ROUNDING * size + from_sources + 2.0 ** (MIN_VALUE_LOG2 + 8)
-
-    def drift(self, moved: float, steps: int, largest_residual: float, ritz_value: float) -> float:
-        """How far x has parted from the residual that was updated beside it, since they were restarted."""
-        from_residual = self.scatter * largest_residual / 2 * self._hidden(ritz_value)
-        return ROUNDING * (moved * (4 + 2 * math.sqrt(steps)) + from_residual)
-
-    def _hidden(self, ritz_value: float) -> float:
-        """A V-cycle does not see thin walls, so it makes too little of the heat behind them."""
-        return 1 / ritz_value if self.has_walls else 1.0
+    @property
+    def error(self) -> float:
+        return self.remaining + self.drift + self.rounding
 
 
 @dataclass(frozen=True)
-class Noise:
+class SourceNoise:
     """The rounding errors of sources of both signs. The sources cancel, and their errors need not."""
 
     steady: float = 0.0  # their mean over large blocks
     random: float = 0.0  # their root mean square
 
 
+@dataclass(frozen=True)
+class Sensitivity:
+    """What the estimate needs to know of a geometry, in the device's units.
+
+    Its methods take the `least_ritz_value` so far.
+    """
+
+    eigenvalue: float  # of M A. No mode is expected to be slower
+    uniform_response: float  # the largest u that a source of 1 in every cell gives
+    random_response: float  # likewise for sources of 1 and -1 at random
+    dropped_loss: float  # the largest that is too small for the device
+    has_walls: bool
+
+    def remaining(self, largest_z: float, ritz_value: float) -> float:
+        """The error that further steps would remove."""
+        return largest_z / min(self.eigenvalue, UNIFORM_EIGENVALUE * ritz_value)
+
+    def rounding(self, size: float, noise: SourceNoise, ritz_value: float) -> float:
+        """The error that no step removes from a float32 grid whose largest value is `size`."""
+        steady = noise.steady + self.dropped_loss * size + FLUSHED_SOURCE
+        from_sources = self.uniform_response * steady + self.random_response * noise.random
+        return ROUNDINGS * ROUNDING * size + from_sources * self._wall_factor(ritz_value) + FLUSHED_VALUE
+
+    def drift(self, moved: float, steps: int, largest_residual: float, ritz_value: float) -> float:
+        """How far x has parted from the residual that was updated beside it, since they were restarted.
+
+        `moved` is the sum of the steps' largest changes. Their roundings add up like a random walk.
+        """
+        from_residual = self.random_response * largest_residual / 2 * self._wall_factor(ritz_value)
+        return ROUNDING * (moved * (4 + 2 * math.sqrt(steps)) + from_residual)
+
+    def _wall_factor(self, ritz_value: float) -> float:
+        """A V-cycle does not see thin walls, so it makes too little of the response behind them."""
+        return 1 / ritz_value if self.has_walls else 1.0
+
+
 def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity:
-    heating = _measure_heating(geometry, conductor)
-    cells, loss = max(geometry.free_cells, 1), geometry.loss
-    scatter = max(heating / math.sqrt(cells), min(heating, math.sqrt(heating / geometry.least_conductance)))
+    uniform_response = _measure_uniform_response(geometry, conductor)
+    # Random sources cancel as the root of their number: of all the cells, or of those within reach of one.
+    over_all_cells = uniform_response / math.sqrt(max(geometry.free_cells, 1))
+    within_reach = min(uniform_response, math.sqrt(uniform_response / geometry.least_conductance))
 
     # A coarse cell that covers two materials treats them as one, and so may make a mode too stiff by their
     # contrast. One that covers a thin wall may open a gap as long as the grid.
     eigenvalue = geometry.least_conductance / geometry.greatest_conductance
     if geometry.has_walls:
         eigenvalue /= max(geometry.shape)
-    dropped_loss = 0.0
+    loss, dropped_loss = geometry.loss, 0.0
     if loss.any():
         least_loss = float(np.min(loss, where=geometry.free, initial=math.inf))
         # The sweeps alone remove at least this share of any mode.
         eigenvalue = max(eigenvalue, least_loss / (least_loss + 4 * geometry.greatest_conductance))
         if least_loss < MIN_CONDUCTANCE:
             dropped_loss = float(np.max(loss, where=loss < MIN_CONDUCTANCE, initial=0))
-    return Sensitivity(UNIFORM_EIGENVALUE * eigenvalue, heating, scatter, dropped_loss, geometry.has_walls)
+    return Sensitivity(
+        eigenvalue=UNIFORM_EIGENVALUE * eigenvalue,
+        uniform_response=uniform_response,
+        random_response=max(over_all_cells, within_reach),
+        dropped_loss=dropped_loss,
+        has_walls=geometry.has_walls,
+    )
 
 
-def _measure_heating(geometry: Geometry, conductor: Conductor) -> float:
+def _measure_uniform_response(geometry: Geometry, conductor: Conductor) -> float:
     """By one V-cycle. That makes up to three times too much of a pin's resistance, which a step corrects."""
     conductor.load(Scaled(np.zeros((), np.float32), 1.0), Scaled(np.ones((), np.float32), 1.0))
     conductor.restart(0.0)
     cells = geometry.cells
-    scale = 2.0 ** (MAX_TERM_LOG2 - math.frexp(256 * cells * cells / geometry.least_conductance)[1])
-    rz, largest_term, heating = conductor.precondition(1.0, scale)
-    is_resolved = rz > cells << 8 and cells * largest_term * scale < 2.0 ** (MAX_TERM_LOG2 - 4)
-    if geometry.floating and is_resolved:
-        heating *= rz / max(-conductor.search(0.0, 0.0, scale).dot, rz)
-    return heating
+    generous_rz = 256 * cells * cells / geometry.least_conductance
+    scale = 2.0 ** (MAX_TERM_LOG2 - math.frexp(generous_rz)[1])
+    rz, largest_term, response = conductor.precondition(1.0, scale)
+    has_digits = rz > MIN_UNITS_PER_TERM * cells
+    fits = cells * largest_term * scale < 2.0 ** (MAX_TERM_LOG2 - 4)
+    if geometry.floating and has_digits and fits:
+        pq = conductor.search(0.0, 0.0, scale).dot
+        response *= rz / max(-pq, rz)  # the first step's alpha, if that is below 1
+    return response
 
 
-def round_sources(f: Scaled, geometry: Geometry) -> tuple[Scaled, Noise]:
+def round_sources(f: Scaled, geometry: Geometry) -> tuple[Scaled, SourceNoise]:
     """A float32 copy of a grid of sources with both signs, and its noise.
 
     Sums go along the rows first, so that they have the same bits however MPI ranks share the rows.
@@ -110,7 +144,7 @@ def round_sources(f: Scaled, geometry: Geometry) -> tuple[Scaled, Noise]:
     sums = np.add.reduceat(given.stacked(np.add.reduceat(exact, across, axis=1)), down, axis=0)
     steady = float(np.abs(sums).sum()) / geometry.free_cells
     steady += ROUNDING * _repeating_part(rounded, given)
-    return Scaled(rounded, 1.0), Noise(steady, ROUNDING * math.sqrt(mean_square))
+    return Scaled(rounded, 1.0), SourceNoise(steady, ROUNDING * math.sqrt(mean_square))
 
 
 def _repeating_part(f: np.ndarray, given: GivenRows) -> float:
@@ -122,15 +156,16 @@ def _repeating_part(f: np.ndarray, given: GivenRows) -> float:
     rows, columns = given.shape
     cells = _sample((rows - 1) * columns)
     samples = [given.stacked(f.ravel()[given.among_own(cells + step)]) for step in (0, 1, columns)]
-    own, east, south = (values.view(np.uint32).astype(np.int64) >> 14 for values in samples)
-    _, first, counts = np.unique(own << 36 | east << 18 | south, return_index=True, return_counts=True)
+    own, east, south = (values.view(np.uint32).astype(np.int64) >> (32 - ALIKE_BITS) for values in samples)
+    patterns = own << (2 * ALIKE_BITS) | east << ALIKE_BITS | south
+    _, first, counts = np.unique(patterns, return_index=True, return_counts=True)
     squares = np.square(samples[0][first], dtype=np.float64)
     return math.sqrt(float((squares * counts * (counts - 1)).sum())) / len(cells)
 
 
 @lru_cache(maxsize=8)
 def _sample(count: int) -> np.ndarray:
-    """Multiples of the golden ratio keep in step with no period."""
+    """Some indices below `count`. Multiples of the golden ratio keep in step with no period."""
     return np.unique((np.arange(SAMPLED_CELLS) * (math.sqrt(5) - 1) / 2 % 1 * count).astype(np.intp))
 
 

@@ -5,68 +5,33 @@ adds the correction to u and takes the residual afresh. The search direction is 
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from ...devices.poisson.conductor import Conductor, Scaled, Totals
 from ...hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2
-from ...support.progress import Progress
-from .estimate import Noise, Sensitivity, least_ritz_value
+from ..history import History
+from ..request import Goal
+from .estimate import MIN_UNITS_PER_TERM, ErrorParts, Sensitivity, SourceNoise, least_ritz_value
 from .geometry import Geometry
 
 SWEEPS_PER_STEP = HALF_SWEEPS  # half of them on each side of the V-cycle
 SETTLED = 2.0**-9  # z beside the distance moved, when a restart leaves little to drift
 PATIENCE = 300  # steps in which z must halve
-MIN_UNITS_PER_TERM = 256  # in a dot product, since cutting a term to a whole number loses up to one
 SEARCH_UNITS_LOG2 = 40  # for r.z, to which p.q is close
 _MIN_TERM = 2.0**-100  # devices may differ below this
 
 
-@dataclass
-class Log:
-    """The steps of one solve, which may take several runs of conjugate gradients."""
-
-    limit: float  # of the sweeps
-    progress: Progress
-    sweeps: int = 0
-    history: list[tuple[int, float]] = field(default_factory=list)
-
-    @property
-    def is_full(self) -> bool:
-        return self.sweeps + SWEEPS_PER_STEP > self.limit
-
-    def add(self, change: float) -> None:
-        self.sweeps += SWEEPS_PER_STEP
-        self.history.append((self.sweeps, change))
-        self.progress.advance(SWEEPS_PER_STEP, f"change {change:.2g}")
-
-
-class Estimate(NamedTuple):
-    """The parts of a grid's error, and the least that its largest value can be."""
-
-    left: float
-    drift: float
-    floor: float
-    size: float
-
-    @property
-    def error(self) -> float:
-        return self.left + self.drift + self.floor
-
-
 class ConjugateGradients:
-    """One run, in the device's units. `goal` gives the error to reach for a grid of a given size."""
+    """One run, in the device's units. devices/poisson/conductor.py names its grids and passes."""
 
     def __init__(
         self,
         geometry: Geometry,
         conductor: Conductor,
         sensitivity: Sensitivity,
-        noise: Noise,
-        goal: Callable[[float], float],
+        noise: SourceNoise,
+        goal: Goal,
     ) -> None:
         self._geometry, self._conductor, self._sensitivity = geometry, conductor, sensitivity
         self._noise, self._goal = noise, goal
@@ -74,11 +39,16 @@ class ConjugateGradients:
         self._betas: list[float] = []
         self._ritz_value = 1.0
         self._pending = 0.0  # the step along p that x has yet to take
-        self._rz = self._last_rz = self._largest_z = self._largest_term = 0.0
-        self._last_drift = math.inf
+        self._rz = self._last_rz = 0.0  # r.z now, and before the last step; 0 drops the old direction
+        self._largest_z = self._largest_term = 0.0  # the terms are those of r.z
+        # These are set at each restart.
+        self._first_step = 0
+        self._size = self._largest_residual = 0.0
+        self._moved = 0.0  # the sum of the steps' largest changes
+        self._last_drift = math.inf  # that the restart removed
 
-    def run(self, u: Scaled, f: Scaled, log: Log) -> tuple[np.ndarray, Estimate]:
-        """The array may be the device's own."""
+    def run(self, u: Scaled, f: Scaled, history: History) -> tuple[np.ndarray, ErrorParts]:
+        """Gives the solution, which may be the device's own array, and its error."""
         self._conductor.load(u, f)
         self._restart()
         best_z, best_step = math.inf, 0
@@ -88,23 +58,25 @@ class ConjugateGradients:
                 break
             if self._largest_z < best_z / 2:
                 best_z, best_step = self._largest_z, len(self._alphas)
-            if log.is_full or len(self._alphas) > best_step + PATIENCE:
+            if not history.can_go_on or len(self._alphas) > best_step + PATIENCE:
                 break
             if self._needs_restart(estimate) and self._largest_z <= SETTLED * self._moved:
                 self._last_drift = estimate.drift
                 self._restart()
             elif (change := self._step()) is not None:
-                log.add(change / u.scale)
+                history.add(SWEEPS_PER_STEP, change / u.scale)
             else:
                 break
         self._update_ritz_value()
         return self._conductor.read(self._pending), self._estimate()
 
     def _restart(self) -> None:
+        """Adds the correction to u, and takes the residual afresh."""
         _, self._largest_residual, self._size = self._conductor.restart(self._pending)
         self._pending, self._moved, self._first_step = 0.0, 0.0, len(self._alphas)
-        if not self._alphas:  # z lies between the residual over a conductance, and the heating that it gives
-            response = math.sqrt(self._sensitivity.heating / self._geometry.greatest_conductance)
+        if not self._alphas:
+            # A first guess at the terms of r.z. z lies between r over a conductance, and the response to r.
+            response = math.sqrt(self._sensitivity.uniform_response / self._geometry.greatest_conductance)
             self._largest_term = 16 * self._largest_residual**2 * response
         updated_rz = self._rz
         self._precondition(1.0)
@@ -141,38 +113,40 @@ class ConjugateGradients:
         self._largest_term = totals.largest_term
 
     def _is_resolved(self, totals: Totals, scale: float) -> bool:
+        """Whether a dot product neither overflowed nor lost its digits at this scale."""
         cells = self._geometry.cells
         fits = cells * totals.largest_term * scale <= 2.0**MAX_TERM_LOG2
         return fits and totals.dot >= MIN_UNITS_PER_TERM * cells
 
-    def _estimate(self) -> Estimate:
+    def _estimate(self) -> ErrorParts:
         sensitivity, ritz_value = self._sensitivity, self._ritz_value
         steps = len(self._alphas) - self._first_step
-        return Estimate(
-            left=sensitivity.left(self._largest_z, ritz_value),
+        return ErrorParts(
+            remaining=sensitivity.remaining(self._largest_z, ritz_value),
             drift=sensitivity.drift(self._moved, steps, self._largest_residual, ritz_value),
-            floor=sensitivity.floor(self._size + self._moved, self._noise, ritz_value),
+            rounding=sensitivity.rounding(self._size + self._moved, self._noise, ritz_value),
             size=max(self._size - self._moved, 0.0),
         )
 
-    def _is_finished(self, estimate: Estimate) -> bool:
+    def _is_finished(self, estimate: ErrorParts) -> bool:
         """The Ritz value takes long to find, so it is brought up to date only when it would end the run."""
         if not self._is_enough(estimate):
             return False
         self._update_ritz_value()
         return self._is_enough(self._estimate())
 
-    def _is_enough(self, estimate: Estimate) -> bool:
-        goal, lasting = self._goal(estimate.size), estimate.drift + estimate.floor
-        out_of_reach = lasting >= goal and estimate.left <= lasting / 8 and not self._needs_restart(estimate)
-        return estimate.error <= goal or out_of_reach
+    def _is_enough(self, estimate: ErrorParts) -> bool:
+        """Whether the goal is met, or is out of reach and further steps would gain little."""
+        goal, lasting = self._goal(estimate.size), estimate.drift + estimate.rounding
+        if estimate.error <= goal:
+            return True
+        return lasting >= goal and estimate.remaining <= lasting / 8 and not self._needs_restart(estimate)
 
-    def _needs_restart(self, estimate: Estimate) -> bool:
+    def _needs_restart(self, estimate: ErrorParts) -> bool:
         """Whether the drift stands in the way of the goal, and restarts still lessen it."""
-        is_in_the_way = 2 * estimate.drift + estimate.floor > self._goal(estimate.size)
-        return (
-            is_in_the_way and self._moved > 0 and estimate.floor / 16 < estimate.drift < self._last_drift / 2
-        )
+        is_in_the_way = 2 * estimate.drift + estimate.rounding > self._goal(estimate.size)
+        is_worth_removing = self._moved > 0 and estimate.drift > estimate.rounding / 16
+        return is_in_the_way and is_worth_removing and estimate.drift < self._last_drift / 2
 
     def _update_ritz_value(self) -> None:
         if self._alphas:

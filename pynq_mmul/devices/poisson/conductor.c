@@ -10,9 +10,12 @@
 #include <string.h>
 
 enum { EAST, SOUTH, RECIPROCAL, R, Z, CHANGE, FINE_EAST, FINE_SOUTH, LOSS, U, F, X, P, Q }; /* as in c_conductor.py */
-enum { ALPHA, BETA, SCALE, MIN_VALUE, MAX_TERM };
 enum { RED, BLACK };
 enum { BORDER = 2 };
+
+typedef struct {
+    float factor, min_value, max_term;
+} Numbers;
 
 typedef struct {
     uint64_t dot;
@@ -27,15 +30,15 @@ typedef struct {
     for (size_t row = BORDER; row < rows - BORDER; row++)                                                              \
         for (size_t column = BORDER + (row + (colour)) % 2; column < pitch - BORDER; column += 2)
 
-static inline float flushed(float value, const float *numbers)
+static inline float flushed(float value, const Numbers *numbers)
 {
-    return fabsf(value) < numbers[MIN_VALUE] ? 0.0f : value;
+    return fabsf(value) < numbers->min_value ? 0.0f : value;
 }
 
-static inline void count(Totals *totals, float value, float term, const float *numbers)
+static inline void count(Totals *totals, float value, float term, const Numbers *numbers)
 {
-    const float units = term * numbers[SCALE];
-    if (fabsf(units) < numbers[MAX_TERM])
+    const float units = term * numbers->factor;
+    if (fabsf(units) < numbers->max_term)
         totals->dot += (uint64_t)(int64_t)units;
     if (fabsf(term) > totals->term)
         totals->term = fabsf(term);
@@ -43,31 +46,33 @@ static inline void count(Totals *totals, float value, float term, const float *n
         totals->value = fabsf(value);
 }
 
-static inline float pull(const float *level, const float *e, size_t at, size_t rows, size_t pitch)
+/* Of the neighbours' values in `e`, each times the conductance of the face between. */
+static inline float neighbour_sum(const float *level, const float *e, size_t at, size_t rows, size_t pitch)
 {
     const float *east = GRID(EAST), *south = GRID(SOUTH);
     const float across = east[at - 1] * e[at - 1] + east[at] * e[at + 1];
     return across + (south[at - pitch] * e[at - pitch] + south[at] * e[at + pitch]);
 }
 
-static void relax(float *level, const float *numbers, size_t colour, size_t rows, size_t pitch)
+static void relax(float *level, const Numbers *numbers, size_t colour, size_t rows, size_t pitch)
 {
     EACH_CELL_OF(colour, row, column) {
         const size_t at = row * pitch + column;
-        const float total = pull(level, GRID(Z), at, rows, pitch) + GRID(R)[at];
+        const float total = neighbour_sum(level, GRID(Z), at, rows, pitch) + GRID(R)[at];
         const float e = flushed(total * GRID(RECIPROCAL)[at], numbers);
         GRID(CHANGE)[at] = e - GRID(Z)[at];
         GRID(Z)[at] = e;
     }
 }
 
+/* The index of the next level's cell that covers this one. */
 static inline size_t under(size_t row, size_t column, size_t next_pitch)
 {
     return (row + BORDER) / 2 * next_pitch + (column + BORDER) / 2;
 }
 
-double conduction_down(float *level, float *next_r, const float *numbers, size_t rows, size_t pitch, size_t next_pitch,
-                       size_t half_sweeps)
+double conduction_down(float *level, float *next_r, const Numbers *numbers, size_t rows, size_t pitch,
+                       size_t next_pitch, size_t half_sweeps)
 {
     const double started = now();
     memset(GRID(Z), 0, rows * pitch * sizeof(float));
@@ -75,12 +80,12 @@ double conduction_down(float *level, float *next_r, const float *numbers, size_t
         relax(level, numbers, turn % 2, rows, pitch);
     EACH_CELL_OF(RED, row, column) {
         float *sum = next_r + under(row, column, next_pitch);
-        *sum = (row % 2 ? *sum : 0.0f) + pull(level, GRID(CHANGE), row * pitch + column, rows, pitch);
+        *sum = (row % 2 ? *sum : 0.0f) + neighbour_sum(level, GRID(CHANGE), row * pitch + column, rows, pitch);
     }
     return now() - started;
 }
 
-double conduction_up(float *level, const float *next_z, const float *numbers, size_t rows, size_t pitch,
+double conduction_up(float *level, const float *next_z, const Numbers *numbers, size_t rows, size_t pitch,
                      size_t next_pitch, size_t half_sweeps)
 {
     const double started = now();
@@ -91,20 +96,11 @@ double conduction_up(float *level, const float *next_z, const float *numbers, si
     return now() - started;
 }
 
-/* target += factor * source, where the factor is ALPHA. */
-double conduction_add(float *target, const float *source, const float *numbers, size_t cells)
+double conduction_combine(float *target, const float *first, const float *second, const Numbers *numbers, size_t cells)
 {
     const double started = now();
     for (size_t at = 0; at < cells; at++)
-        target[at] += flushed(numbers[ALPHA] * source[at], numbers);
-    return now() - started;
-}
-
-double conduction_direct(float *p, const float *z, const float *numbers, size_t cells)
-{
-    const double started = now();
-    for (size_t at = 0; at < cells; at++)
-        p[at] = z[at] + flushed(numbers[BETA] * p[at], numbers);
+        target[at] = first[at] + flushed(numbers->factor * second[at], numbers);
     return now() - started;
 }
 
@@ -122,14 +118,14 @@ double conduction_inflow(float *level, const float *v, const float *f, size_t ro
     return now() - started;
 }
 
-/* The terms are `others`, each times its value if the scale is not zero. */
-double conduction_totals(const float *values, const float *others, const float *numbers, Totals *result, size_t cells)
+/* The terms are `values` times `others`, and the factor is their scale. */
+double conduction_totals(const float *values, const float *others, const Numbers *numbers, Totals *result,
+                         size_t cells)
 {
     const double started = now();
     Totals totals = {0, 0, 0};
-    for (size_t at = 0; at < cells; at++) {
-        count(&totals, values[at], numbers[SCALE] != 0 ? values[at] * others[at] : others[at], numbers);
-    }
+    for (size_t at = 0; at < cells; at++)
+        count(&totals, values[at], values[at] * others[at], numbers);
     *result = totals;
     return now() - started;
 }

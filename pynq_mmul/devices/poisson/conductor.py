@@ -32,6 +32,12 @@ class Smoother:
     south: np.ndarray
     reciprocal: np.ndarray  # of the diagonal. It is zero where a cell takes no correction
 
+    @classmethod
+    def of_zeros(cls) -> "Smoother":
+        """One cell that takes no correction. As a level below the last, it saves a device a special case."""
+        zeros = np.zeros((1, 1), np.float32)
+        return cls(zeros, zeros, zeros)
+
     def packed_faces(self) -> np.ndarray:
         """A word for each cell, with `south` above `east`."""
         return self.south.view(np.uint32) | self.east.view(np.uint32) >> 16

@@ -12,11 +12,14 @@ from ...hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_LO
 from .conductor import HELD, Conductor, Scaled, Smoother, Stencil, Totals
 
 RED, BLACK = 0, 1
+BORDER = 2  # lines of zeros round a level. It is even, so that cells keep their colours
 _MIN_VALUE = np.float32(2.0**MIN_VALUE_LOG2)
 _Cells = tuple[slice, slice]
 
 
 class NumpyConductor(Conductor):
+    """One geometry in NumPy arrays."""
+
     def __init__(self, stencil: Stencil, smoothers: Sequence[Smoother]) -> None:
         self._stencil, self._free = stencil, stencil.loss != HELD
         self._levels = [_Level(smoother) for smoother in smoothers]
@@ -61,7 +64,6 @@ class _Level:
     """A `Smoother` whose grids are bordered."""
 
     def __init__(self, smoother: Smoother) -> None:
-        self.shape = smoother.east.shape
         self.east, self.south, self.reciprocal = map(
             bordered, (smoother.east, smoother.south, smoother.reciprocal)
         )
@@ -70,10 +72,11 @@ class _Level:
         """Those of one colour in the even rows, and then in the odd rows."""
         rows, columns = self.east.shape
         for row in 0, 1:
-            yield slice(2 + row, rows - 2, 2), slice(2 + (row + colour) % 2, columns - 2, 2)
+            first_column = (row + colour) % 2
+            yield slice(BORDER + row, rows - BORDER, 2), slice(BORDER + first_column, columns - BORDER, 2)
 
-    def pull(self, e: np.ndarray, cells: _Cells) -> np.ndarray:
-        """The neighbours' values, each times the conductance of the face between."""
+    def neighbour_sum(self, e: np.ndarray, cells: _Cells) -> np.ndarray:
+        """Of the neighbours' values, each times the conductance of the face between."""
         west, east, north, south = (_moved(cells, *step) for step in ((0, -1), (0, 1), (-1, 0), (1, 0)))
         across = self.east[west] * e[west] + self.east[cells] * e[east]
         down = self.south[north] * e[north] + self.south[cells] * e[south]
@@ -81,12 +84,12 @@ class _Level:
 
     def relax(self, e: np.ndarray, r: np.ndarray, colour: int) -> None:
         for cells in self.cells(colour):
-            e[cells] = flushed((self.pull(e, cells) + r[cells]) * self.reciprocal[cells])
+            e[cells] = flushed((self.neighbour_sum(e, cells) + r[cells]) * self.reciprocal[cells])
 
 
 def _v_cycle(levels: Sequence[_Level], residual: np.ndarray) -> np.ndarray:
     """Half-sweeps from red to black, the next level's correction, and the same half-sweeps backward."""
-    level, (rows, columns) = levels[0], residual.shape
+    level = levels[0]
     r = bordered(residual)
     e = np.zeros_like(r)
     for turn in range(HALF_SWEEPS - 1):
@@ -94,30 +97,33 @@ def _v_cycle(levels: Sequence[_Level], residual: np.ndarray) -> np.ndarray:
     before = e.copy()
     level.relax(e, r, BLACK)
     if len(levels) > 1:
-        # The black cells are now in balance, and a red one is out of balance by the pull of their change.
+        # The black cells are now in balance, and a red one is out of balance by its neighbours' change.
         change = e - before
-        upper, lower = (level.pull(change, cells) for cells in level.cells(RED))
+        upper, lower = (level.neighbour_sum(change, cells) for cells in level.cells(RED))
         correction = _v_cycle(levels[1:], upper + lower)
         for cells in level.cells(RED):
             e[cells] += correction
     for turn in range(HALF_SWEEPS):
         level.relax(e, r, 1 - turn % 2)
-    return e[2 : 2 + rows, 2 : 2 + columns]
+    return without_border(e, residual.shape)
 
 
 def bordered(values: np.ndarray) -> np.ndarray:
-    """With two lines of zeros all round, so that cells keep their colours, and even sides."""
-    rows, columns = values.shape
-    bordered = np.zeros((rows + 4 + rows % 2, columns + 4 + columns % 2), np.float32)
-    bordered[2 : 2 + rows, 2 : 2 + columns] = values
-    return bordered
+    """With a border of zeros all round, and one more line where a side is odd."""
+    padded = np.zeros([side + side % 2 + 2 * BORDER for side in values.shape], np.float32)
+    without_border(padded, values.shape)[...] = values
+    return padded
+
+
+def without_border(grids: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    rows, columns = shape
+    return grids[..., BORDER : BORDER + rows, BORDER : BORDER + columns]
 
 
 def _moved(cells: _Cells, down: int, across: int) -> _Cells:
     rows, columns = cells
-    return slice(rows.start + down, rows.stop + down, 2), slice(
-        columns.start + across, columns.stop + across, 2
-    )
+    moved_rows = slice(rows.start + down, rows.stop + down, 2)
+    return moved_rows, slice(columns.start + across, columns.stop + across, 2)
 
 
 def flushed(values: np.ndarray) -> np.ndarray:

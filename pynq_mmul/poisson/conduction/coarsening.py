@@ -6,6 +6,8 @@ cell's centre lies farther from those, so each fine link is put in series with t
 before the links are added up. Halving their sum instead would take nearly twice the steps.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ...devices.poisson.conductor import HELD, Smoother, Stencil
@@ -14,29 +16,47 @@ from .geometry import MIN_CONDUCTANCE
 _TINY = np.float32(2.0**-60)  # in place of a diagonal of zero
 
 
+class _Equations(NamedTuple):
+    """One level, with faces only between free cells."""
+
+    east: np.ndarray
+    south: np.ndarray
+    links: np.ndarray
+    loss: np.ndarray
+
+
 def make_smoothers(stencil: Stencil) -> list[Smoother]:
+    """Finest first."""
+    level, smoothers = _finest_level(stencil), []
+    while True:
+        east, south = _round_to_bfloat16(level.east), _round_to_bfloat16(level.south)
+        faces = _sum_of_faces(east, south)
+        diagonal = faces + level.links
+        diagonal += _TINY
+        links_in_series = np.multiply(faces, level.links, out=faces)
+        links_in_series /= diagonal
+        diagonal += level.loss
+        reciprocal = np.divide(diagonal > _TINY, diagonal, out=diagonal)  # zero where a cell is held
+        smoothers.append(Smoother(east, south, reciprocal))
+        if east.size == 1:
+            return smoothers
+        level = _Equations(
+            east=_coarse_faces(east),
+            south=np.ascontiguousarray(_coarse_faces(south.T).T),
+            links=_block_sums(links_in_series),
+            loss=_block_sums(level.loss),
+        )
+
+
+def _finest_level(stencil: Stencil) -> _Equations:
+    """A face between a free cell and a held one becomes a link."""
     free = stencil.loss != HELD
     east, south = stencil.east * free, stencil.south * free
     east[:, :-1] *= free[:, 1:]
     south[:-1] *= free[1:]
     links = _sum_of_faces(stencil.east - east, stencil.south - south)
     links *= free
-    loss = stencil.loss * free
-
-    smoothers = []
-    while True:
-        east, south = _round_to_bfloat16(east), _round_to_bfloat16(south)
-        faces = _sum_of_faces(east, south)
-        diagonal = faces + links
-        faces *= links
-        diagonal += _TINY
-        links = _block_sums(np.divide(faces, diagonal, out=faces))
-        diagonal += loss
-        smoothers.append(Smoother(east, south, np.divide(diagonal > _TINY, diagonal, out=diagonal)))
-        if east.size == 1:
-            return smoothers
-        loss = _block_sums(loss)
-        east, south = _coarse_faces(east), np.ascontiguousarray(_coarse_faces(south.T).T)
+    return _Equations(east, south, links, stencil.loss * free)
 
 
 def _sum_of_faces(east: np.ndarray, south: np.ndarray) -> np.ndarray:
@@ -55,6 +75,7 @@ def _round_to_bfloat16(values: np.ndarray) -> np.ndarray:
 
 
 def _coarse_faces(east: np.ndarray) -> np.ndarray:
+    """The next level's faces toward the east. None that conducts falls below the devices' range."""
     rows, columns = east.shape
     coarse = np.zeros_like(east, shape=((rows + 1) // 2, (columns + 1) // 2))
     halves = _pair_sums(east[:, 1::2]) / 2
@@ -63,6 +84,7 @@ def _coarse_faces(east: np.ndarray) -> np.ndarray:
 
 
 def _block_sums(values: np.ndarray) -> np.ndarray:
+    """Of each 2x2 cells."""
     return _pair_sums(_pair_sums(values).T).T
 
 

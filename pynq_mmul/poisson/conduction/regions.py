@@ -61,10 +61,11 @@ def connected_regions(mask: np.ndarray) -> Regions:
     """Cells are connected through their faces. The outer ring of `mask` is false."""
     (rows, columns), cells = mask.shape, mask.ravel()
     starts = _run_starts(cells)  # the odd runs are the true ones
+    # Where a stretch of cells begins that are true, and have a true one below. It joins two runs.
     contacts = _run_starts(cells[:-columns] & cells[columns:])[1::2]
     upper, lower = (np.searchsorted(starts, contacts + step, side="right") - 1 for step in (0, columns))
     roots = _join(len(starts), upper, lower)
-    roots[::2] = 0
+    roots[::2] = 0  # the false runs
     found, labels = np.unique(roots, return_inverse=True)
     return Regions(GivenRows((rows, columns)), starts, labels, len(found) - 1)
 

@@ -96,7 +96,7 @@ class ConductionKernels:
         else:
             self._compile_for_gpu()
         zeros = np.zeros((1, 1), np.float32)  # PoCL compiles a kernel when it first runs
-        OpenCLConductor(self, Stencil(zeros, zeros, zeros), [Smoother(zeros, zeros, zeros)]).restart(0.0)
+        OpenCLConductor(self, Stencil(zeros, zeros, zeros), [Smoother.of_zeros()]).restart(0.0)
         self._is_built = True
 
     def _compile_for_gpu(self) -> None:
@@ -134,7 +134,7 @@ class OpenCLConductor(Conductor):
 
     def __init__(self, kernels: ConductionKernels, stencil: Stencil, smoothers: Sequence[Smoother]) -> None:
         self._kernels, self._runtime = kernels, kernels.runtime
-        shapes = [smoother.east.shape for smoother in smoothers] + [(1, 1)]  # below the last, one of zeros
+        shapes = [smoother.east.shape for smoother in (*smoothers, Smoother.of_zeros())]
         self._groups = [kernels.groups(*shape) for shape in shapes]
         table, size = self._lay_out(shapes)
         self._require_room(size, shapes[0])

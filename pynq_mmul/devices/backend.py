@@ -11,6 +11,7 @@ from ..errors import DeviceError
 from ..graph.epilogue import Epilogue
 from ..graph.graph import Graph, product_graph
 from ..graph.layers import LONGEST_EXACT_K, Layer
+from ..support.stopwatch import Stopwatch
 from .executable import Executable
 from .host_executable import HostExecutable
 from .host_product import HostProduct
@@ -40,7 +41,7 @@ class Backend(ABC):
     clock_mhz: float | None = None
     macs_per_cycle: int | None = None  # the peak of a device that has a clock
     load_seconds = 0.0  # bitstream load or kernel build, including any that happens on first use
-    waited_seconds = 0.0  # so far, in waiting for the device or simulating it, apart from `load_seconds`
+    waiting = Stopwatch()  # times waiting for the device or simulating it. This one never runs
     max_stacked_bytes = 1 << 16  # of one product's operands and result; a larger one goes alone
     times_tiny_products = False  # whether to clock even tiny kernels precisely, which slows their calls
     meter: Meter

@@ -145,7 +145,9 @@ class LockstepGroup(Group):
                 device.close()
 
     def _simulating_seconds(self) -> float:
-        return self.simulation.running.seconds + sum(device.backend.waited_seconds for device in self.devices)
+        return self.simulation.running.seconds + sum(
+            device.backend.waiting.seconds for device in self.devices
+        )
 
     def _run_to_the_end(self, routines: _Routines[Result], progress: Progress) -> None:
         """Hosts and boards take turns: each host whose job has ended goes on, and then the clock does."""

@@ -6,7 +6,7 @@ the bounds, so keep each a few percent above its count.
 
 HOST_INSTRUCTIONS = {
     "product": 290_000,
-    "repeated-product": 250_000,
+    "repeated-product": 243_000,
     "large-product": 1_190_000,
     "large-in-place": 325_000,
     "network": 1_330_000,

@@ -24,15 +24,19 @@ def check_epilogue(
     zero_point: int = 0,
     table: ArrayLike | None = None,
 ) -> Epilogue:
+    if dtype is not None:
+        dtype = np.dtype(dtype)
+    elif isinstance(out, np.ndarray):
+        dtype = out.dtype
+    else:
+        dtype = INT32
     if scale is None:
         shift = DEFAULT_SHIFT if shift is None else check_shift(shift)
     elif shift is not None:
         raise ValueError("give either shift or scale, not both")
-    if dtype is None:
-        dtype = out.dtype if isinstance(out, np.ndarray) else INT32
-    dtype = check_result_type(dtype)
     if bias is scale is table is None and type(zero_point) is int and not zero_point:
         return _shift_alone(shift, dtype)
+    check_result_type(dtype)
     return Epilogue(
         bias=None if bias is None else _check_bias(bias, columns),
         shift=shift or 0,
@@ -46,7 +50,7 @@ def check_epilogue(
 @cache
 def _shift_alone(shift: int, dtype: np.dtype) -> Epilogue:
     """The usual case. Making one takes a tenth of a small call's time."""
-    return Epilogue(shift=shift, dtype=dtype)
+    return Epilogue(shift=shift, dtype=check_result_type(dtype))
 
 
 def _per_column(values: ArrayLike, name: str, columns: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..devices.backend import Backend
 from ..devices.host_epilogue import apply_epilogue
-from ..devices.weights import Weights, values_of
+from ..devices.weights import Weights
 from ..graph.epilogue import INT32, Epilogue
 from ..graph.tensor import Shape
 from ..support.arguments import require_memory
@@ -35,11 +35,16 @@ def matmul(
 ) -> Any:
     """As `Accelerator.matmul`."""
     left = as_8_bit(a, "A")
-    right = _own_weights(backend, b) if isinstance(b, Weights) else as_8_bit(b, "B")
+    right: np.ndarray | Weights
+    if isinstance(b, Weights):
+        right = _own_weights(backend, b)
+        right_values = b.values
+    else:
+        right = right_values = as_8_bit(b, "B")
     shape, columns, macs, is_direct = _sizes(left.shape, right.shape)
     epilogue = check_epilogue(columns, shift, dtype, out, bias, scale, zero_point, table)
     result = result_array(shape, epilogue.result_dtype, out)
-    if out is not None and (np.may_share_memory(out, left) or np.may_share_memory(out, values_of(right))):
+    if out is not None and (np.may_share_memory(out, left) or np.may_share_memory(out, right_values)):
         result = np.empty_like(result)
 
     if is_direct:

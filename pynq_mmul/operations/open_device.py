@@ -87,7 +87,7 @@ class OpenDevice:
         if self.closed:
             raise self._closed_error()
         backend = self.backend
-        clocks = perf_counter(), backend.load_seconds, backend.waited_seconds
+        clocks = perf_counter(), backend.load_seconds, backend.waiting.seconds
         backend.begin()
         return clocks
 
@@ -95,7 +95,7 @@ class OpenDevice:
         backend = self.backend
         started, loaded, waited = clocks
         seconds = perf_counter() - started - (backend.load_seconds - loaded)
-        host_seconds = seconds - (backend.waited_seconds - waited)
+        host_seconds = seconds - (backend.waiting.seconds - waited)
         self._last_host_seconds = host_seconds
         self._last_run = seconds, host_seconds, backend.clock_mhz, backend.meter.__dict__.copy()
 

@@ -45,7 +45,8 @@ class FpgaBackend(Backend):
         self.description = platform.description
         self.simulated = platform.simulated
         self.platform = platform
-        self._bitfile = bitfile
+        self.waiting = platform.waiting
+        self._bitfile = str(bitfile)
 
     def attach(self, overlay: Any) -> None:
         """Takes over the IP, after a download or in place of one."""
@@ -64,10 +65,6 @@ class FpgaBackend(Backend):
     @property
     def clock_mhz(self) -> float | None:  # type: ignore[override]
         return self.runner.clock_mhz
-
-    @property
-    def waited_seconds(self) -> float:  # type: ignore[override]
-        return self.platform.waiting.seconds
 
     def stop(self) -> None:
         """Stops what a stream has left running, since a download would cut its bursts short."""

@@ -66,7 +66,7 @@ class RealKria(Platform):
         if download:
             self._shut_down_previous()  # now, or pynq 3.0.1 gives a rebuilt bitstream the old one's addresses
             return
-        self.require_loaded(bitfile)
+        self.require_loaded(str(bitfile))
         if not os.path.isfile(fpga_manager.pynq_record().get("bitfile_name", "")):
             pynq.pl_server.global_state.clear_global_state()  # pynq would fail in reading that record
 
@@ -88,7 +88,7 @@ class RealKria(Platform):
             ) from error
         fpga_manager.record_load(self._load)
 
-    def require_loaded(self, bitfile: Path) -> None:
+    def require_loaded(self, bitfile: str) -> None:
         """A good answer stands for a moment, and after that for as long as the traces of a load do."""
         now = time.monotonic()
         if now < self._trusted_until:
@@ -128,7 +128,7 @@ class RealKria(Platform):
     # The clock
 
     def running_clock_mhz(self) -> float | None:
-        super().require_loaded(Path(self._load.bitfile))  # afresh, since a load also sets the clock
+        super().require_loaded(self._load.bitfile)  # afresh, since a load also sets the clock
         self._clock.settle()
         return self._clock.mhz
 

@@ -46,9 +46,9 @@ class Platform:
         """What is in the FPGA now, whichever process loaded it: its path, or else a description."""
         raise NotImplementedError
 
-    def require_loaded(self, bitfile: Path) -> None:
+    def require_loaded(self, bitfile: str) -> None:
         """Comes before every operation, because touching a block that is not there hangs the chip."""
-        if (loaded := self.loaded_bitfile()) != str(bitfile):
+        if (loaded := self.loaded_bitfile()) != bitfile:
             raise DeviceError(
                 f"the FPGA holds {loaded or 'no known bitstream'}, not {bitfile}; "
                 "call download() on this overlay, or open the device again"

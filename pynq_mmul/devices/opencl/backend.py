@@ -47,6 +47,7 @@ class OpenCLBackend(Backend):
             self.runtime = Runtime(device)
         except cl.Error as error:
             raise DeviceError(f"{describe(device)} cannot be opened: {error}") from error
+        self.waiting = self.runtime.waiting
         with self.runtime.building():
             self.family = _first_working_family(self.runtime, [family] if family else able)
         for_cpu = isinstance(self.family, CpuFamily)
@@ -58,10 +59,6 @@ class OpenCLBackend(Backend):
     @property
     def load_seconds(self) -> float:  # type: ignore[override]
         return self.runtime.build_seconds
-
-    @property
-    def waited_seconds(self) -> float:  # type: ignore[override]
-        return self.runtime.waiting.seconds
 
     def begin(self) -> None:
         require_own_process()

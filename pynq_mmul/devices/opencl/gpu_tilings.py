@@ -116,7 +116,11 @@ def best_left_unpacked(a: Operand, b: Operand) -> bool:
 
 
 def for_sm_90a(ptx: bytes) -> bytes:
-    """Moves NVIDIA's program binary, which is PTX, to Hopper's own target, and uncovers the lines for it."""
+    """Moves NVIDIA's program binary, which is PTX, to Hopper's own target, and uncovers the lines for it.
+
+    NVIDIA's OpenCL compiler does not offer the target sm_90a, which wgmma needs, so the kernels carry those
+    instructions as comments. If a driver refuses the result, the `mma` family takes over.
+    """
     return re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx).replace(b"//sm_90a ", b"")
 
 

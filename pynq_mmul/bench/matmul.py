@@ -183,7 +183,7 @@ def _host_table(dev: Any, size: int, loaded: Run) -> Table:
 
 
 def _extra_bytes(dev: Any, m: int) -> int:
-    """On a simulated board this counts each DMA buffer twice, once for the cache and once for the DDR."""
+    """On a simulated board this counts each DMA buffer three times: see sim/memory.py."""
     a, b = random_operands(m, 16, 4)
     dev.backend.buffers.clear()
     tracemalloc.start()

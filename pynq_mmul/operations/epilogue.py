@@ -25,25 +25,25 @@ def check_epilogue(
     table: ArrayLike | None = None,
 ) -> Epilogue:
     if dtype is not None:
-        dtype = np.dtype(dtype)
+        result_type = np.dtype(dtype)
     elif isinstance(out, np.ndarray):
-        dtype = out.dtype
+        result_type = out.dtype
     else:
-        dtype = INT32
+        result_type = INT32
     if scale is None:
         shift = DEFAULT_SHIFT if shift is None else check_shift(shift)
     elif shift is not None:
         raise ValueError("give either shift or scale, not both")
     if bias is scale is table is None and type(zero_point) is int and not zero_point:
-        return _shift_alone(shift, dtype)
-    check_result_type(dtype)
+        return _shift_alone(shift, result_type)
+    check_result_type(result_type)
     return Epilogue(
         bias=None if bias is None else _check_bias(bias, columns),
         shift=shift or 0,
         scale=None if scale is None else _check_scale(scale, columns),
-        zero_point=_check_zero_point(zero_point, dtype),
-        dtype=dtype,
-        table=None if table is None else _check_table(table, dtype),
+        zero_point=_check_zero_point(zero_point, result_type),
+        dtype=result_type,
+        table=None if table is None else _check_table(table, result_type),
     )
 
 

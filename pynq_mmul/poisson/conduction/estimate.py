@@ -61,7 +61,7 @@ class Sensitivity:
     uniform_response: float  # the largest u that a source of 1 in every cell gives
     random_response: float  # likewise for sources of 1 and -1 at random
     dropped_loss: float  # the largest that is too small for the device
-    has_walls: bool
+    max_shortfall: float  # the most by which the true responses can exceed those two, as a factor
 
     def remaining(self, largest_z: float, ritz_value: float) -> float:
         """The error that further steps would remove."""
@@ -71,19 +71,19 @@ class Sensitivity:
         """The error that no step removes from a float32 grid whose largest value is `size`."""
         steady = noise.steady + self.dropped_loss * size + FLUSHED_SOURCE
         from_sources = self.uniform_response * steady + self.random_response * noise.random
-        return ROUNDINGS * ROUNDING * size + from_sources * self._wall_factor(ritz_value) + FLUSHED_VALUE
+        return ROUNDINGS * ROUNDING * size + from_sources * self._shortfall(ritz_value) + FLUSHED_VALUE
 
     def drift(self, moved: float, steps: int, largest_residual: float, ritz_value: float) -> float:
         """How far x has parted from the residual that was updated beside it, since they were restarted.
 
         `moved` is the sum of the steps' largest changes. Their roundings add up like a random walk.
         """
-        from_residual = self.random_response * largest_residual / 2 * self._wall_factor(ritz_value)
+        from_residual = self.random_response * largest_residual / 2 * self._shortfall(ritz_value)
         return ROUNDING * (moved * (4 + 2 * math.sqrt(steps)) + from_residual)
 
-    def _wall_factor(self, ritz_value: float) -> float:
-        """A V-cycle does not see thin walls, so it makes too little of the response behind them."""
-        return 1 / ritz_value if self.has_walls else 1.0
+    def _shortfall(self, ritz_value: float) -> float:
+        """A V-cycle does not see thin walls or gaps in a conductor, so it makes too little of a response."""
+        return min(1 / ritz_value, self.max_shortfall)
 
 
 def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity:
@@ -97,19 +97,21 @@ def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity
     eigenvalue = geometry.least_conductance / geometry.greatest_conductance
     if geometry.has_walls:
         eigenvalue /= max(geometry.shape)
-    loss, dropped_loss = geometry.loss, 0.0
+    loss, dropped_loss, max_shortfall = geometry.loss, 0.0, math.inf
     if loss.any():
         least_loss = float(np.min(loss, where=geometry.free, initial=math.inf))
         # The sweeps alone remove at least this share of any mode.
         eigenvalue = max(eigenvalue, least_loss / (least_loss + 4 * geometry.greatest_conductance))
         if least_loss < MIN_CONDUCTANCE:
             dropped_loss = float(np.max(loss, where=loss < MIN_CONDUCTANCE, initial=0))
+        elif uniform_response:  # by the maximum principle, no response is above 1 / least_loss
+            max_shortfall = max(1 / least_loss / uniform_response, 1.0)
     return Sensitivity(
         eigenvalue=UNIFORM_EIGENVALUE * eigenvalue,
         uniform_response=uniform_response,
         random_response=max(over_all_cells, within_reach),
         dropped_loss=dropped_loss,
-        has_walls=geometry.has_walls,
+        max_shortfall=max_shortfall,
     )
 
 

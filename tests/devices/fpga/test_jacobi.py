@@ -174,10 +174,15 @@ def test_the_default_engine_sustains_its_rate(host, rng, shape, share_of_peak):
 
 @pytest.mark.slow
 def test_a_whole_solve_is_within_its_cycles(host):
-    """A cycle's cost does not depend on the values, so one on an eighth of the rows stands for them all."""
+    """A V-cycle's cost does not depend on the values, and grows by the same for each row."""
     with pm.open("rtl", "kv260") as device:
-        device.jacobi(hot_edge(128, 1024).u, iterations=4, tol=0)
-        cycles_per_sweep = 8 * device.last_run.cycles / 4
+
+        def cost(rows):
+            device.jacobi(hot_edge(rows, 1024).u, iterations=4, tol=0)
+            return device.last_run.cycles
+
+        short, tall = cost(64), cost(128)
+    cycles_per_sweep = (short + (tall - short) * (1024 - 64) / 64) / 4
     for problem, limit in (hot_edge(1024, 1024), 9e6), (obstacle(1024, 1024), 17e6):
         assert host.jacobi(problem.u, fixed=problem.fixed).iterations * cycles_per_sweep <= limit
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import api
-from ..devices.poisson.levels import Method
+from ..devices.poisson.levels import HALO, Method
 from ..distributed.ring import cluster
 from ..errors import DeviceError
 from ..hardware.jobs.jacobi import MAX_RED_BLACK_SWEEPS
@@ -27,6 +27,7 @@ from ..poisson.problem import check_grid
 from ..poisson.solution import GridSolution
 from ..support.table import Table
 from . import Settings
+from .ethernet_model import ASSUMPTIONS, GridCall
 from .poisson_peers import AlgebraicMultigrid, sine_transform, torch_has_a_gpu, torch_sine_transform
 
 HOST_SHAPES = [(1000, 1500), (500, 700), (1024, 1024), (3000, 2000)]
@@ -146,14 +147,17 @@ def _in_cycles(dev: Any, quick: bool) -> Table:
     for name, problem in ("poisson", heated_plate(*shape)), ("obstacles", obstacle(*shape)):
         with api.open("c") as host:
             exact = host.jacobi(problem.u, problem.f, problem.h, fixed=problem.fixed, dtype=float).u
-        solution, _ = _checked(dev, problem, exact)
-        figures = ["no counter", "", ""]
-        if dev.last_run.cycles:
-            cycles = count_cycles(dev, partial(_solve, dev, problem))
+            solution = _solve(host, problem)
+        solve = partial(_checked, dev, problem, exact)
+        if dev.name == "rtl":
+            cycles = count_cycles(dev, solve)
             projected = "" if quick else str(project(cycles, HOST_INSTRUCTIONS[name]))
             figures = [f"{cycles.fast:,}", f"{cycles.slow:,}", projected]
+        else:
+            solve()
+            figures = ["no counter", "", ""]
         obstacles = "no" if problem.fixed is None else "yes"
-        table.add(_by(shape), obstacles, solution.iterations, len(solution.history), *figures)
+        table.add(_by(shape), obstacles, solution.iterations, dev.last_run.starts, *figures)
     return table
 
 
@@ -161,16 +165,21 @@ def _on_a_ring(settings: Settings) -> Table:
     rows, columns = QUICK_SHAPE if settings.quick else BOARD_SHAPE
     table = Table(
         f"Weak scaling of a whole solve, with {rows}×{columns} cells on each simulated board",
-        ["Boards", "Sweeps", "Cycles", "Efficiency"],
+        ["Boards", "Sweeps", "Starts by a host", "Cycles", "Efficiency", "Projected under MPI"],
+        note=f"The projection includes the hosts' time. {ASSUMPTIONS}",
     )
     alone = 0
     for boards in 1, 2 if settings.quick else RING_BOARDS:
         problem = heated_plate(boards * rows, columns)
         with cluster(boards, "small" if settings.config == "small" else "kr260") as ring:
             solution, _ = _checked(ring, problem, sine_transform(problem, np.float64))
-            cycles = max(getattr(ring.last_run, "cycles", 0), 1)
-        alone = alone or cycles
-        table.add(boards, solution.iterations, f"{cycles:,}", f"{alone / cycles:.0%}")
+            done = ring.last_run
+        assert done and done.cycles and done.projected_seconds
+        alone = alone or done.cycles
+        on_the_host = GridCall("poisson", rows, columns, HALO, done.starts).host_seconds(boards)
+        projected = duration(done.projected_seconds + on_the_host)
+        efficiency = f"{alone / done.cycles:.0%}"
+        table.add(boards, solution.iterations, done.starts, f"{done.cycles:,}", efficiency, projected)
     return table
 
 

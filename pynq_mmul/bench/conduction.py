@@ -1,6 +1,6 @@
 """The `conduction` suite: whole solves to the default accuracy, each checked against another solver."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from itertools import cycle
@@ -12,17 +12,19 @@ from .. import api
 from ..errors import DeviceError
 from ..measure.host_bounds import HOST_INSTRUCTIONS
 from ..measure.projection import count_cycles, project
-from ..measure.timer import best_seconds, time_in_turns
+from ..measure.timer import TURN_SECONDS, best_seconds, time_in_turns
+from ..operations.problems import obstacle
 from ..operations.run import duration
 from ..poisson.conduction.examples import Example, cavity, circuit_board, microstrip
 from ..poisson.conduction.gradients import SWEEPS_PER_STEP
 from ..poisson.solution import GridSolution
 from ..support.table import Table
 from . import Settings
-from .conduction_peers import ACCURACY, PYAMG_METHODS, SparseSystem
+from .conduction_peers import ACCURACY, SparseSystem
 
 EXAMPLES = {"Microstrip": microstrip, "Cavity": cavity, "Circuit board": circuit_board}
 SIDE, REPEATED_SIDE, BOARD_SIDE, QUICK_SIDE = 1000, 256, 1024, 40
+PYAMG_ROUNDS = 2  # each takes seconds
 
 
 def run(settings: Settings) -> Iterator[Table]:
@@ -34,6 +36,7 @@ def run(settings: Settings) -> Iterator[Table]:
         if not (find_spec("scipy") and find_spec("pyamg")):
             raise DeviceError("the conduction suite runs beside SciPy and PyAMG: pip install scipy pyamg")
         yield _beside_kept_factors(dev, settings.quick)
+        yield _beside_multigrid(dev, settings.quick)
         yield _beside_pyamg(dev, settings.quick)
 
 
@@ -57,13 +60,31 @@ def _beside_pyamg(dev: Any, quick: bool) -> Table:
         system, solution = SparseSystem(example), _solve(dev, example)
         exact = system.by_pyamg("classical", steps=None)
         _require_right(dev, solution, exact)
-        steps = {method: system.steps_needed(method, exact) for method in PYAMG_METHODS}
-        calls = {method: partial(system.by_pyamg, method, count) for method, count in steps.items()}
-        timings = time_in_turns({"ours": partial(_solve, dev, example), **calls}, 1 if quick else 2)
-        best = min(steps, key=lambda method: timings[method].best)
-        ours, peer = timings["ours"].best, timings[best].best
+        best = system.best_pyamg(exact)
+        calls: dict[str, Callable[[], object]] = {
+            "ours": partial(_solve, dev, example),
+            "peer": partial(system.by_pyamg, best.method, best.steps),
+        }
+        timings = time_in_turns(calls, 1 if quick else PYAMG_ROUNDS, 0 if quick else TURN_SECONDS)
+        ours, peer = (timing.best for timing in timings.values())
         our_steps = solution.iterations // SWEEPS_PER_STEP
-        table.add(name, our_steps, duration(ours), best, steps[best], duration(peer), f"{peer / ours:.1f}")
+        table.add(
+            name, our_steps, duration(ours), best.method, best.steps, duration(peer), f"{peer / ours:.1f}"
+        )
+    return table
+
+
+def _beside_multigrid(dev: Any, quick: bool) -> Table:
+    table = Table(
+        f"One material with a disc and a thin wall, by each method, with set-up: {dev.description}",
+        ["Grid", "Multigrid", "Conduction"],
+    )
+    side = QUICK_SIDE if quick else SIDE
+    problem = obstacle(side, side)
+    by_multigrid = partial(dev.jacobi, problem.u, fixed=problem.fixed)
+    _require_right(dev, by_multigrid(k=1), by_multigrid(dtype=np.float64).u)
+    seconds = best_seconds({"multigrid": by_multigrid, "conduction": partial(by_multigrid, k=1)}, quick)
+    table.add(f"{side}×{side}", *map(duration, seconds.values()))
     return table
 
 

@@ -1,8 +1,9 @@
 """What else solves a conduction problem: PyAMG, and SciPy's sparse LU."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ PYAMG_METHODS = {
     "root-node": "rootnode_solver",
 }
 MAX_STEPS = 200
+
+
+class Trial(NamedTuple):
+    """How one of PyAMG's methods reached ACCURACY."""
+
+    method: str
+    steps: int
+    seconds: float
 
 
 class SparseSystem:
@@ -53,18 +62,9 @@ class SparseSystem:
 
         return solve
 
-    def steps_needed(self, method: str, exact: np.ndarray) -> int:
-        """The fewest that reach ACCURACY. A user could not know this, so it favours PyAMG."""
-        errors, allowed = [], ACCURACY * np.abs(exact).max()
-
-        def note_error(x: np.ndarray) -> None:
-            errors.append(np.abs(self._grid(x) - exact).max())
-            if errors[-1] <= allowed:
-                raise StopIteration
-
-        with suppress(StopIteration):
-            self.by_pyamg(method, None, note_error)
-        return len(errors)
+    def best_pyamg(self, exact: np.ndarray) -> Trial:
+        """The quickest method, with the fewest steps. A user could not know these, so this favours PyAMG."""
+        return min((self._trial(method, exact) for method in PYAMG_METHODS), key=lambda trial: trial.seconds)
 
     def factorised(self) -> Callable[[np.ndarray | None], np.ndarray]:
         """Solves for a source. The ordering is SuperLU's best for a symmetric matrix."""
@@ -72,6 +72,19 @@ class SparseSystem:
 
         factors = splu(self._a.tocsc(), permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True})
         return lambda f: self._grid(factors.solve(self._right_side(f)))
+
+    def _trial(self, method: str, exact: np.ndarray) -> Trial:
+        errors, allowed = [], ACCURACY * np.abs(exact).max()
+
+        def note_error(x: np.ndarray) -> None:
+            errors.append(np.abs(self._grid(x) - exact).max())
+            if errors[-1] <= allowed:
+                raise StopIteration
+
+        started = time.perf_counter()
+        with suppress(StopIteration):
+            self.by_pyamg(method, None, note_error)
+        return Trial(method, len(errors), time.perf_counter() - started)
 
     def _right_side(self, f: np.ndarray | None) -> np.ndarray:
         return self._from_held if f is None else self._from_held + f[self._geometry.free]

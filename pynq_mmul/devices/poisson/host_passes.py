@@ -23,7 +23,8 @@ def for_each_band(shape: tuple[int, ...], work: Callable[[slice], Result]) -> li
     rows, columns = shape
     threads = min(os.cpu_count() or 1, MAX_THREADS) if rows * columns >= MIN_THREADED_CELLS else 1
     # Threads queue for the interpreter's lock between NumPy's calls, so more of them need larger bands.
-    bands = as_slices(rows, BAND_CELLS * max(threads - 2, 1) // columns)
+    band_cells = BAND_CELLS * 2 ** max(threads - 3, 0)
+    bands = as_slices(rows, band_cells // columns)
 
     def do(part: slice) -> list[Result]:
         with np.errstate(all="ignore"):

@@ -19,9 +19,9 @@ CPU_SHARED_CELLS = 100_000  # a smaller level is quicker on one core, in one lau
 CPU_MIN_BAND_ROWS = 32
 GPU_BAND_ROWS = 8  # unless that makes too many bands. With its halos, such a band takes one turn
 GPU_LANES = 4
-GPU_ITEMS = 512
+GPU_ITEMS = 256
 GPU_STRIDE = 16
-GPU_GROUPS_PER_UNIT = 2
+GPU_GROUPS_PER_UNIT = 4
 
 # Every level has the grids before EAST. Those from there on are only on the finest.
 Grid = IntEnum("Grid", "FACES RECIPROCAL R SMOOTHED Z EAST SOUTH LOSS U F X P Q", start=0)

@@ -13,7 +13,7 @@ from ..runtime import FLAGS, Runtime, ceil_div, page_aligned
 # A buffer up to this size stays for the next solve, since making one can take a millisecond.
 MAX_KEPT_BYTES = 32 << 20
 MAX_STAGED_BYTES = 64 << 20  # in one batch of rows
-PIECE_CELLS = 3 << 20  # one piece of a batch travels while the next is filled
+PIECE_CELLS = 8 << 20  # one piece of a batch travels while the next is filled
 SPARE_CELLS = 64  # for vectors that reach past the last row of an array
 
 

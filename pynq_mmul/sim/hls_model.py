@@ -33,7 +33,8 @@ def stand_in_headers(integers: bool = True) -> Sources:
 
 def compile_board(what: str, sources: Sources, optimisation: str) -> Path:
     """The library, from the cache if it is there. `what` names it for the user."""
-    flags = [*CXX_FLAGS, optimisation, "-I."]
+    # On Arm, the compiler would fuse a float product with a sum, which the hardware rounds apart.
+    flags = [*CXX_FLAGS, optimisation, "-ffp-contract=off", "-I."]
 
     def build(folder: Path) -> None:
         units = [path for path in write_sources(sources, folder) if path.suffix == ".cpp"]

@@ -28,9 +28,6 @@ def grids(dev, rng):
     yield "poisson", dev.jacobi(u, f).u
     yield "poisson in float64", dev.jacobi(u, f, dtype=np.float64).u
     yield "obstacles", dev.jacobi(u, f, fixed=rng.integers(30, size=u.shape) == 0).u
-
-
-def conduction(dev, rng):
     u, f, k = fractions(rng, 3, 13, 18)
     yield "conduction", dev.jacobi(u, f, k=2 + k, loss=0.01).u
 
@@ -56,7 +53,7 @@ def results(device, model):
         with pm.cluster(2, "small", device="hls") as ring:
             return dict([*products(ring, rng), *grids(ring, rng), *collectives(ring, rng)])
     with pm.open(device, "small" if device in ("hls", "rtl") else None) as dev:
-        solutions = [*grids(dev, rng), *conduction(dev, rng), *systems(dev, rng)]
+        solutions = [*grids(dev, rng), *systems(dev, rng)]
         return dict([*products(dev, rng), *solutions, *network(dev, rng, model)])
 
 

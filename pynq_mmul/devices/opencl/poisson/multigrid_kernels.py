@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pyopencl as cl
@@ -92,7 +93,7 @@ class MultigridKernels:
         # A correction keeps lines of a strip, and a restriction one whole row of the next level.
         vectors = 2 + max(CPU_KEPT_LINES * (CPU_STRIP_CELLS // pair + 1), ceil_div(widest, pair))
         scratch = runtime.scratch("lines", 4 * self._lanes * vectors * runtime.compute_units)
-        for launch in _launches(steps, lambda level: math.prod(levels[level].shape) > CPU_SHARED_CELLS):
+        for launch in _launches(tuple(steps), _count_larger(levels, CPU_SHARED_CELLS)):
             runtime.launch(
                 self._kernels["steps"],
                 (runtime.compute_units if launch.is_shared else 1,),
@@ -105,11 +106,9 @@ class MultigridKernels:
     def _launch_on_gpu(
         self, steps: Sequence[Restrict | Correct], levels: Sequence[Level], arguments: tuple[Any, ...]
     ) -> None:
-        def is_shared(level: int) -> bool:
-            return level == 0 or math.prod(levels[level].shape) > GPU_SMALL_CELLS_PER_ITEM * self._small_items
-
         runtime, kernels, items = self._runtime, self._kernels, self._items
-        for launch in _launches(steps, is_shared):
+        shared_levels = max(_count_larger(levels, GPU_SMALL_CELLS_PER_ITEM * self._small_items), 1)
+        for launch in _launches(tuple(steps), shared_levels):
             rows, columns = levels[launch.level].shape
             common = *arguments, launch.level, launch.last_sweeps
             if not launch.is_shared:
@@ -150,11 +149,21 @@ class MultigridKernels:
         return self._runtime.build(["poisson/multigrid_common.cl", file], {**common, **defines})
 
 
-def _launches(steps: Sequence[Restrict | Correct], is_shared: Callable[[int], bool]) -> list[_Launch]:
-    """Steps on levels that are not shared among work-groups go together."""
+def _count_larger(levels: Sequence[Level], cells: int) -> int:
+    """How many levels there are, up to the last one with more than so many cells."""
+    count = len(levels)
+    while count and math.prod(levels[count - 1].shape) <= cells:
+        count -= 1
+    return count
+
+
+@lru_cache(maxsize=64)
+def _launches(steps: tuple[Restrict | Correct, ...], shared_levels: int) -> Sequence[_Launch]:
+    """Work-groups share each step on the first levels. Steps on the others go together."""
     launches: list[_Launch] = []
     for step in steps:
-        if is_shared(step.level) or not launches or not launches[-1].can_go_on_with(step):
-            launches.append(_Launch(step.level, is_shared(step.level)))
+        is_shared = step.level < shared_levels
+        if is_shared or not launches or not launches[-1].can_go_on_with(step):
+            launches.append(_Launch(step.level, is_shared))
         launches[-1].add(step)
     return launches

@@ -165,8 +165,9 @@ def test_a_strided_first_layer(any_dev, rng, size, by_planes, scaled_first):
 def test_a_first_layer_of_any_stride(rng, channels, after_a_table):
     lookup = Epilogue(dtype=INT8, table=random_matrix(rng, 256, INT8))
     first = [Elementwise(input_dtype=INT8, channels=channels, epilogue=lookup)] if after_a_table else []
+    strides = [(1, 1), (2, 2), (1, 2), (2, 1), (3, 3), (4, 4), (2, 3), (8, 2), (5, 1)]
     with pm.open("hls", "small") as dev:
-        for stride, by_planes in product([(2, 2), (1, 2), (2, 1), (3, 3), (4, 4), (2, 3)], [False, True]):
+        for stride, by_planes in product(strides, [False, True]):
             layer = convolution(rng, channels, 4, taps=5)
             strided = replace(layer, window=replace(layer.window, stride=stride))
             graph = chained([*first, strided], (2, 6, 48, channels))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import pynq_mmul as pm
+from pynq_mmul.devices.fpga.matmul.folding import fold_inputs
 from pynq_mmul.devices.fpga.matmul.planner.planes import store_in_planes
 from pynq_mmul.devices.fpga.matmul.planner.tile import tile
 from pynq_mmul.graph.builder import Builder, copying
@@ -14,7 +15,7 @@ from pynq_mmul.graph.layers import Window
 from pynq_mmul.graph.tensor import Tensor
 from pynq_mmul.graph.transposed import transposed_convolution
 from pynq_mmul.hardware.config import load_config
-from tests.layers import INT8, check_graph, convolution, graph_of, inputs_of, random_epilogue
+from tests.layers import INT8, chained, check_graph, convolution, graph_of, inputs_of, random_epilogue
 from tests.reference import random_matrix
 
 SMALL = load_config("small").engines
@@ -93,3 +94,10 @@ def test_a_broadcast_over_many_axes(any_dev, rng, shape, repeated):
 def test_a_long_sum_over_many_axes(any_dev, rng):
     layer, x = convolution(rng, 700, 5), random_matrix(rng, (2, 1, 3, 2, 700), INT8)
     check_graph(any_dev, graph_of(layer, x), x)
+
+
+@pytest.mark.parametrize(("stride", "width", "on_device"), [(2, 32, True), (1, 32, True), (2, 30, False)])
+def test_the_device_folds_a_frame_whose_rows_fill_whole_beats(rng, stride, width, on_device):
+    graph = chained([convolution(rng, 3, 16, 3, stride)], (1, 4, width, 3))
+    _, (folding,) = fold_inputs(graph)
+    assert (folding.stride, folding.on_device) == ((stride, stride), on_device)

@@ -59,13 +59,14 @@ def test_a_network_takes_one_start_and_few_cycles(dev, network, macs, most_cycle
 
 
 @pytest.mark.slow
-def test_the_device_normalises_a_cameras_frame_in_few_cycles(tmp_path):
+@pytest.mark.parametrize(("mean", "most_cycles"), [((0.5, 0.45, 0.4), [8_500, 14_500]), (None, [23_000])])
+def test_the_device_normalises_and_folds_a_cameras_frame_in_few_cycles(tmp_path, mean, most_cycles):
     net = GraphBuilder()
     net.add("Conv", "x", Network().random(32, 3, 3, 3), strides=[2, 2], pads=[1] * 4)
     frames = np.random.default_rng(0).integers(256, size=(1, 224, 224, 3), dtype=np.uint8)
-    pm.quantize(net.model([1, 3, 224, 224]), frames, tmp_path / "int8.onnx", mean=(0.5, 0.45, 0.4), std=0.23)
+    pm.quantize(net.model([1, 3, 224, 224]), frames, tmp_path / "int8.onnx", mean)
     with pm.open("rtl", "kv260-matmul") as fpga:
         model = fpga.load_model(tmp_path / "int8.onnx")
         model.run(None, {"x": frames})
-    normalising, convolving = (node.cycles for node in model.report().nodes if node.cycles)
-    assert normalising <= 8_500 and convolving <= 15_500
+    cycles = [node.cycles for node in model.report().nodes if node.cycles]
+    assert all(taken <= most for taken, most in zip(cycles, most_cycles, strict=True))

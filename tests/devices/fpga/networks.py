@@ -28,7 +28,9 @@ class Builder:
         self.image = Tensor((1, 224, 224, 3), INT8, "image")
 
     def graph(self):
-        return Graph([self.image], self._operations, [self._operations[-1].output])
+        return Graph(
+            [self.image], self._operations, [self._operations[-1].output], channels_first=[self.image]
+        )
 
     def convolve(self, x, channels, taps=1, stride=1, depthwise=False, residual=None, table=False):
         depth = 1 if depthwise else x.channels

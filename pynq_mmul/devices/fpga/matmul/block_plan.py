@@ -42,6 +42,7 @@ def plan_block(engine: MatmulEngine, graph: Graph, *, b_stays: bool) -> BlockPla
     """With `b_stays`, the graph is one product whose whole B is resident on the chip."""
     folded, foldings = fold_inputs(graph)
     tiling = tile(engine.sizes, folded, b_stays)
+    del tiling.ends[: -len(graph.operations)]  # what folding adds is timed with the graph's first operation
     store_in_planes(tiling)
     resident_tiles = matrix_tiles(*graph.inputs[B_ARGUMENT].shape) if b_stays else 0
     layout = lay_out_ring(engine.sizes, tiling, resident_tiles)

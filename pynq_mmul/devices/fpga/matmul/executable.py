@@ -62,6 +62,7 @@ class FpgaExecutable(Executable):
         self._last_schedule: Schedule | None = None
         self._last_arguments: list[tuple[weakref.ref[Any], tuple[int, ...]]] = []  # with their strides
         self.last_timed: Schedule | TimedPrograms | None = None  # what ran last, in a call or in a slot
+        self._earlier_cycles: list[int] = []  # of what ran before the buffers were returned
         self._budget = _Budget()
         self._is_one_product = graph.is_one_product
         if not self._is_one_product:
@@ -88,11 +89,12 @@ class FpgaExecutable(Executable):
 
     @property
     def cycles(self) -> list[int] | None:
-        cycles = self.last_timed.cycles() if self.last_timed else []
+        cycles = self.last_timed.cycles() if self.last_timed else self._earlier_cycles
         return cycles if len(cycles) == len(self.graph.operations) else None
 
     def return_buffers(self) -> None:
         """Lets go of the pool's memory. The next run makes its schedule again."""
+        self._earlier_cycles = self.cycles or []
         self._last_schedule = self.last_timed = None
         self._schedule.cache_clear()
         if self._is_one_product:  # a network keeps its tape, which takes long to make

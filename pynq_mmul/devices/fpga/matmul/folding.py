@@ -6,6 +6,7 @@ has to lay the input out in any case, and still writes each byte once.
 
 A camera's bytes first meet a layer that scales each channel. That layer can do the folding as well, which
 leaves the host a plain copy: it reads 2 rows of 16 pixels as one pixel, and writes 8 folded pixels as one.
+A frame that needs no scaling gets a layer that copies it. With no stride to fold, that layer only pads.
 """
 
 import math
@@ -17,12 +18,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....graph.graph import Graph, Operation
+from ....graph.builder import copying
+from ....graph.graph import Graph, Operation, apply
 from ....graph.layers import POINTWISE, Convolution, Elementwise, Layer, Window
 from ....graph.tensor import Tensor
 from ....hardware.jobs.matmul import TILE
 from .jobs import ceil_div, round_up
 
+ONE_PIXEL = 1, 1
 WORD_BYTES = 8, 4, 2, 1  # NumPy copies any of these as fast as a byte
 MIN_VALUES_BY_CHANNEL = 1024
 
@@ -98,7 +101,8 @@ class _Stem(NamedTuple):
 
 
 def fold_inputs(graph: Graph) -> tuple[Graph, list[Folding | None]]:
-    """A graph that takes some inputs folded, and the folding of each input."""
+    """A graph that takes some inputs folded, and the folding of each input. Any new operations come first."""
+    graph = _with_frames_copied(graph)
     inputs, foldings, replacements = [], [], {}
     for image in graph.inputs:
         stem = _stem_of(graph, image)
@@ -110,6 +114,22 @@ def fold_inputs(graph: Graph) -> tuple[Graph, list[Folding | None]]:
         foldings.append(folding)
     folded = [replacements.get(operation, operation) for operation in graph.operations]
     return Graph(inputs, folded, graph.outputs), foldings
+
+
+def _with_frames_copied(graph: Graph) -> Graph:
+    """Puts a copy before each convolution whose input the device can then fold, in place of the host."""
+    copies: dict[Tensor, Operation] = {}
+    for image in graph.inputs:
+        if (stem := _stem_of(graph, image)) and not stem.scaling:
+            copy = apply(copying(image), image, image.name)
+            folding = _choose_folding(stem._replace(scaling=copy), image in graph.channels_first)
+            if folding and folding.on_device and folding.stride == _patch_size(stem):
+                copies[image] = copy
+    operations = [
+        replace(operation, input=copies[operation.input].output) if operation.input in copies else operation
+        for operation in graph.operations
+    ]
+    return replace(graph, operations=[*copies.values(), *operations])
 
 
 def _stem_of(graph: Graph, image: Tensor) -> _Stem | None:
@@ -139,20 +159,36 @@ def _choose_folding(stem: _Stem, by_planes: bool) -> Folding | None:
     layer = stem.convolution.layer
     if not isinstance(layer, Convolution) or layer.groups > 1 or 2 * layer.channels > TILE:
         return None
-    if layer.window.stride == (1, 1) or layer.window.kernel == (1, 1) or layer.window.dilation != (1, 1):
+    if len(stem.image.shape) != 4:
         return None
-    (_, height, width, channels), (down, across) = stem.image.shape, layer.window.stride
-    if stem.scaling and (height % down or width % across):
-        return None  # there may be no byte that the scaling turns into the padding's value
+    _, _, width, channels = stem.image.shape
+    down, across = _patch_size(stem)
     has_whole_beats = width * channels % math.lcm(across * channels, TILE) == 0
     on_device = stem.scaling is not None and not by_planes and has_whole_beats
+    if (down, across) == ONE_PIXEL and not on_device:
+        return None
     return Folding((down, across), channels, by_planes, layer.input_zero_point, on_device)
+
+
+def _patch_size(stem: _Stem) -> tuple[int, int]:
+    """The convolution's stride, if that can be folded."""
+    window = stem.convolution.layer.window
+    if window.kernel == (1, 1) or window.dilation != (1, 1):
+        return ONE_PIXEL
+    _, height, width, _ = stem.image.shape
+    down, across = window.stride
+    if stem.scaling and (height % down or width % across):
+        return ONE_PIXEL  # there may be no byte that the scaling turns into the padding's value
+    return down, across
 
 
 def _fold_stem(stem: _Stem, folding: Folding) -> tuple[Tensor, dict[Operation, Operation]]:
     """The graph's new input, and what takes the place of each operation."""
     folded = folding.tensor(stem.convolution.input)
-    replacements = {stem.convolution: _folded_convolution(stem.convolution, folding, folded)}
+    if folding.stride == ONE_PIXEL:
+        replacements = {stem.convolution: replace(stem.convolution, input=folded)}
+    else:
+        replacements = {stem.convolution: _folded_convolution(stem.convolution, folding, folded)}
     if stem.scaling is None:
         return folded, replacements
     if folding.on_device:

@@ -15,9 +15,17 @@ def assert_right(solution, exact, tol):
     assert np.abs(solution.u - exact).max() <= solution.error <= tol
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(40), *(pytest.param(s, marks=pytest.mark.slow) for s in range(40, 200))]
-)
+# These have a weak link, or a region that is walled off and held by nothing but a tiny loss.
+HARD_SEEDS = [173, 349, 380, 795, 1228, 1761, 1830]
+SEEDS = [
+    *range(40),
+    *HARD_SEEDS,
+    *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 170)),
+    *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(2000, 5000)),
+]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_problems_are_solved_within_their_estimates(host, seed):
     geometry, equations, u, f = random_problem(seed)
     plate, exact = host.poisson(**geometry), equations.solve(u, f)
@@ -42,6 +50,14 @@ def test_an_error_that_the_v_cycle_cannot_see_is_still_removed(host, between):
     guess[42:-1] += 1e-5
     exact = Equations(u.shape, k=k).solve(guess)
     assert_right(host.jacobi(guess, k=k), exact, 1.0001e-6)
+
+
+def test_a_walled_room_that_only_a_tiny_loss_holds_cools_to_zero(host):
+    """The coarse cells join it to the warm plate outside, and its residual is next to nothing."""
+    k, u = np.ones((2, 40, 40))
+    k[11, 11:24] = k[23, 11:24] = k[11:24, 11] = k[11:24, 23] = 0
+    solution = host.jacobi(u, k=k, loss=1e-8, tol=0.01)
+    assert solution.converged and np.abs(solution.u[12:23, 12:23]).max() <= solution.error
 
 
 @pytest.mark.parametrize("name, most_steps", [("microstrip", 11), ("cavity", 10), ("circuit_board", 70)])

@@ -23,6 +23,7 @@ FLUSHED_SOURCE = 2.0 ** (MIN_VALUE_LOG2 + 2)  # the most that flushing tiny valu
 FLUSHED_VALUE = 2.0 ** (MIN_VALUE_LOG2 + 8)  # and from u, over all the steps
 MIN_UNITS_PER_TERM = 256  # in a dot product, since cutting a term to a whole number loses up to one
 UNIFORM_EIGENVALUE = 0.4  # in one material. The least is about 0.9, and the rest allows for modes that add up
+NOISE_MARGIN = 4  # over an exact response, since noise is a typical size and not a bound
 SOURCE_BLOCKS = 4  # along each side
 SAMPLED_CELLS = 1024
 ALIKE_BITS = 18  # the leading bits in which two sources must agree to count as one that repeats
@@ -60,8 +61,9 @@ class Sensitivity:
     eigenvalue: float  # of M A. No mode is expected to be slower
     uniform_response: float  # the largest u that a source of 1 in every cell gives
     random_response: float  # likewise for sources of 1 and -1 at random
+    region_response: float  # likewise, if they all lie in a region that only its loss holds
     dropped_loss: float  # the largest that is too small for the device
-    max_shortfall: float  # the most by which the true responses can exceed those two, as a factor
+    max_shortfall: float  # the largest factor by which the first two responses can be too small
 
     def remaining(self, largest_z: float, ritz_value: float) -> float:
         """The error that further steps would remove."""
@@ -70,16 +72,21 @@ class Sensitivity:
     def rounding(self, size: float, noise: SourceNoise, ritz_value: float) -> float:
         """The error that no step removes from a float32 grid whose largest value is `size`."""
         steady = noise.steady + self.dropped_loss * size + FLUSHED_SOURCE
-        from_sources = self.uniform_response * steady + self.random_response * noise.random
-        return ROUNDINGS * ROUNDING * size + from_sources * self._shortfall(ritz_value) + FLUSHED_VALUE
+        from_steady = self.uniform_response * self._shortfall(ritz_value) * steady
+        from_random = self.response_to_noise(ritz_value) * noise.random
+        return ROUNDINGS * ROUNDING * size + from_steady + from_random + FLUSHED_VALUE
 
     def drift(self, moved: float, steps: int, largest_residual: float, ritz_value: float) -> float:
         """How far x has parted from the residual that was updated beside it, since they were restarted.
 
         `moved` is the sum of the steps' largest changes. Their roundings add up like a random walk.
         """
-        from_residual = self.random_response * largest_residual / 2 * self._shortfall(ritz_value)
+        from_residual = self.response_to_noise(ritz_value) * largest_residual / 2
         return ROUNDING * (moved * (4 + 2 * math.sqrt(steps)) + from_residual)
+
+    def response_to_noise(self, ritz_value: float = 1.0) -> float:
+        """The largest u that random sources give, if their root mean square is 1."""
+        return max(self.random_response * self._shortfall(ritz_value), self.region_response)
 
     def _shortfall(self, ritz_value: float) -> float:
         """A V-cycle does not see thin walls or gaps in a conductor, so it makes too little of a response."""
@@ -89,30 +96,48 @@ class Sensitivity:
 def measure_sensitivity(geometry: Geometry, conductor: Conductor) -> Sensitivity:
     uniform_response = _measure_uniform_response(geometry, conductor)
     # Random sources cancel as the root of their number: of all the cells, or of those within reach of one.
-    over_all_cells = uniform_response / math.sqrt(max(geometry.free_cells, 1))
+    root_of_cells = math.sqrt(max(geometry.free_cells, 1))
     within_reach = min(uniform_response, math.sqrt(uniform_response / geometry.least_conductance))
-
-    # A coarse cell that covers two materials treats them as one, and so may make a mode too stiff by their
-    # contrast. One that covers a thin wall may open a gap as long as the grid.
-    eigenvalue = geometry.least_conductance / geometry.greatest_conductance
-    if geometry.has_walls:
-        eigenvalue /= max(geometry.shape)
-    loss, dropped_loss, max_shortfall = geometry.loss, 0.0, math.inf
+    loss, least_loss, dropped_loss = geometry.loss, 0.0, 0.0
     if loss.any():
         least_loss = float(np.min(loss, where=geometry.free, initial=math.inf))
-        # The sweeps alone remove at least this share of any mode.
-        eigenvalue = max(eigenvalue, least_loss / (least_loss + 4 * geometry.greatest_conductance))
         if least_loss < MIN_CONDUCTANCE:
             dropped_loss = float(np.max(loss, where=loss < MIN_CONDUCTANCE, initial=0))
-        elif uniform_response:  # by the maximum principle, no response is above 1 / least_loss
-            max_shortfall = max(1 / least_loss / uniform_response, 1.0)
     return Sensitivity(
-        eigenvalue=UNIFORM_EIGENVALUE * eigenvalue,
+        eigenvalue=UNIFORM_EIGENVALUE * _least_eigenvalue(geometry, least_loss),
         uniform_response=uniform_response,
-        random_response=max(over_all_cells, within_reach),
+        random_response=max(uniform_response / root_of_cells, within_reach),
+        region_response=root_of_cells / geometry.least_region_loss,
         dropped_loss=dropped_loss,
-        max_shortfall=max_shortfall,
+        max_shortfall=_max_shortfall(geometry, least_loss, uniform_response),
     )
+
+
+def _least_eigenvalue(geometry: Geometry, least_loss: float) -> float:
+    """Of M A, beside that of one material.
+
+    A coarse cell that covers two materials treats them as one, and so may make a mode too stiff by their
+    contrast. One that covers a thin wall may open a gap as long as the grid, into a region whose level rests
+    on a single face, or on nothing but its loss.
+    """
+    greatest = geometry.greatest_conductance
+    eigenvalue = geometry.least_conductance / greatest
+    if geometry.has_walls:
+        eigenvalue = min(eigenvalue, geometry.least_region_loss / greatest)
+        eigenvalue /= max(geometry.shape)
+    by_sweeps_alone = least_loss / (least_loss + 4 * greatest)
+    return max(eigenvalue, by_sweeps_alone)
+
+
+def _max_shortfall(geometry: Geometry, least_loss: float, uniform_response: float) -> float:
+    shortfall = math.inf
+    if geometry.least_region_loss < geometry.least_conductance:
+        # That region has the slowest mode, and a response of its own. Contrast limits the other modes.
+        shortfall = max(geometry.shape) * geometry.greatest_conductance / geometry.least_conductance
+    if least_loss >= MIN_CONDUCTANCE and uniform_response:
+        # By the maximum principle, no response is above 1 / least_loss.
+        shortfall = min(shortfall, max(NOISE_MARGIN / least_loss / uniform_response, 1.0))
+    return shortfall
 
 
 def _measure_uniform_response(geometry: Geometry, conductor: Conductor) -> float:

@@ -46,6 +46,7 @@ class Geometry:
     held_by_user: np.ndarray  # the held cells without the pins
     least_conductance: float  # leaving out those that are zero
     greatest_conductance: float
+    least_region_loss: float  # the least total loss of a region that only its loss holds, or infinity
     has_walls: bool  # whether some cells without conductance lie among the others, and not only round them
 
     @property
@@ -121,7 +122,9 @@ def make_geometry(
     scaled_loss = np.multiply(free, np.multiply(losses.values, scaling.scale, dtype=np.float64), order="C")
 
     has_insulators = conductivity.least == 0
-    floating = _floating_regions(free, conducts, scaled_loss) if has_insulators else None
+    floating, least_region_loss = None, math.inf
+    if has_insulators:
+        floating, least_region_loss = _split_by_loss(_detached_regions(free, conducts), scaled_loss)
     held = held_by_user = np.flatnonzero(~free)
     pins = floating.middles() if floating else np.empty(0, int)
     if floating:
@@ -141,6 +144,7 @@ def make_geometry(
         held_by_user=held_by_user,
         least_conductance=scaling.least_conductance,
         greatest_conductance=scaling.greatest_conductance,
+        least_region_loss=least_region_loss,
         has_walls=has_insulators and _has_walls(conducts),
     )
 
@@ -182,22 +186,28 @@ def _faces(k: np.ndarray, shape: tuple[int, int], scaling: Scaling) -> tuple[np.
     return east, south
 
 
-def _floating_regions(free: np.ndarray, conducts: np.ndarray, loss: np.ndarray) -> Regions | None:
-    """The regions of free cells in which none has a loss, or a held neighbour that conducts."""
-    anchors = conducts & ~free
-    anchored = loss >= MIN_CONDUCTANCE
-    anchored[1:-1, 1:-1] |= anchors[:-2, 1:-1] | anchors[2:, 1:-1] | anchors[1:-1, :-2] | anchors[1:-1, 2:]
+def _detached_regions(free: np.ndarray, conducts: np.ndarray) -> Regions:
+    """The regions of free cells in which none has a held neighbour that conducts."""
+    held = conducts & ~free
+    is_beside_held = np.zeros_like(held)
+    is_beside_held[1:-1, 1:-1] = held[:-2, 1:-1] | held[2:, 1:-1] | held[1:-1, :-2] | held[1:-1, 2:]
     regions = connected_regions(free)
-    floating = regions.only(regions.sums(anchored) == 0)
-    if not floating.count:
-        return None
-    if (lossy := floating.sums(loss) > 0).any():
-        row, column = divmod(int(floating.middles()[lossy][0]), free.shape[1])
+    return regions.only(regions.sums(is_beside_held) == 0)
+
+
+def _split_by_loss(detached: Regions, loss: np.ndarray) -> tuple[Regions | None, float]:
+    """The regions that have no loss, and the least total loss among the others."""
+    if not loss.any():
+        return detached if detached.count else None, math.inf
+    losses, losses_on_device = detached.sums(loss), detached.sums(loss * (loss >= MIN_CONDUCTANCE))
+    if (is_too_small := (losses > 0) & (losses_on_device == 0)).any():
+        row, column = divmod(int(detached.middles()[is_too_small][0]), loss.shape[1])
         raise ValueError(
             f"the region round cell ({row}, {column}) touches no fixed value, and its loss is more than "
             f"{MAX_SPAN:g} times below the greatest conductance k / h²; make that loss 0, or larger"
         )
-    return floating
+    floating = detached.only(losses == 0)
+    return floating if floating.count else None, float(np.min(losses, where=losses > 0, initial=math.inf))
 
 
 def _has_walls(conducts: np.ndarray) -> bool:

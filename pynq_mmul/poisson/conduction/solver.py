@@ -106,7 +106,7 @@ class ConductionSolver:
     def _refined(self, start: Answer, inputs: Inputs, goal: Goal, history: History) -> Answer:
         """Each round takes the residual in float64, and solves for the error on the device."""
         answer = self._finished(start.u.astype(np.float64, order="C"), inputs, start.error)
-        last_error = math.inf
+        errors: list[float] = []
         while history.can_go_on:
             residual = CellValues.of(self._geometry.residual(answer.u, inputs.f.values)).over_all(self.given)
             aim = goal(answer.size) / (2 * self._margin)
@@ -114,16 +114,16 @@ class ConductionSolver:
             answer = self._finished(answer.u + correction.as_float64(), inputs, 0.0)
             rounding = self._float64_rounding(answer.size, inputs.f)
             answer = answer._replace(error=rounding + self._margin * parts.error)
-            if answer.error <= max(goal(answer.size), 2 * rounding) or not answer.error < last_error / 2:
+            errors.append(answer.error)
+            if answer.error <= max(goal(answer.size), 2 * rounding) or _have_stalled(errors):
                 break
-            last_error = answer.error
         return answer
 
     def _float64_rounding(self, size: float, f: CellValues) -> float:
         """The error that no round of refinement removes."""
         from_sources = 0.0
         if f.has_both_signs:
-            from_sources = self._sensitivity.random_response * self._geometry.scale * f.size
+            from_sources = self._sensitivity.response_to_noise() * self._geometry.scale * f.size
         return FLOAT64_ROUNDING * (FLOAT64_ROUNDINGS * size + from_sources)
 
     def _on_device(
@@ -209,6 +209,11 @@ def _device_unit(expected_size: float, conductance_scale: float) -> float:
     wanted_log2 = math.frexp(expected_size)[1] - MAX_DEVICE_SIZE_LOG2
     least_log2 = max(math.log2(conductance_scale), 0) - MAX_SCALE_LOG2
     return 2.0 ** max(wanted_log2, least_log2)
+
+
+def _have_stalled(errors: Sequence[float]) -> bool:
+    """One round may gain nothing, since a float32 grid's residual can be larger than the sources."""
+    return len(errors) > 2 and not errors[-1] < errors[-3] / 2
 
 
 def _goal_of_round(aim: float, size_of_correction: float) -> float:

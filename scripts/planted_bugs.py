@@ -144,6 +144,8 @@ BUGS = [
         "2 * HALF_SWEEPS + 1", "2 * HALF_SWEEPS", "tests/distributed/test_conduction.py"),
     Bug("walls hide no slow mode", "pynq_mmul/poisson/conduction/estimate.py",
         "eigenvalue /= max(geometry.shape)", "pass", PLATES),
+    Bug("a tiny loss hides no slow mode", "pynq_mmul/poisson/conduction/estimate.py",
+        "min(eigenvalue, geometry.least_region_loss / greatest)", "eigenvalue", PLATES),
     Bug("repeating sources round at random", "pynq_mmul/poisson/conduction/estimate.py",
         "ROUNDING * _repeating_part(rounded, given)", "0", PLATES),
     Bug("HLS starts a fixed cell", "hls/jacobi_feed.cpp",

@@ -15,7 +15,7 @@ module mmul_jacobi #(
     input wire rst,
 
     input  wire                                   start,
-    input  wire  [                           7:0] opcode,
+    input  wire  [                           7:0] opcode,  // from the cycle before `start`
     /* verilator lint_off UNUSEDSIGNAL */
     input  wire  [32*mmul_pkg::JOB_ARG_WORDS-1:0] args,
     /* verilator lint_on UNUSEDSIGNAL */
@@ -80,7 +80,7 @@ module mmul_jacobi #(
   logic conducts, multigrid, red_black, from_coarser, in_range, halos_fit, kind_fits, sweeps_fit;
   logic [2:0] in_size, side_size, weight_size;  // log2 of the bytes for each beat of the grid, or 0 for no packet
   logic [8:0] conduction_sizes;
-  logic exchanges;
+  logic exchanges, names_multigrid;
   logic [BEAT_BITS-1:0] last_beat, last_kept;
   logic [BEAT_BITS:0] row_beats, last_column;
   logic [39:0] product;
@@ -97,11 +97,12 @@ module mmul_jacobi #(
 
   always_ff @(posedge clk) begin
     {planned, planning} <= {planning, start};
+    names_multigrid <= opcode == 8'(mmul_pkg::OP_MULTIGRID);
     if (start) begin
       conducts <= opcode == 8'(mmul_pkg::OP_CONDUCTION);
-      multigrid <= opcode == 8'(mmul_pkg::OP_MULTIGRID);
+      multigrid <= names_multigrid;
       words <= args[32*mmul_pkg::ARG_WORDS-1:0];
-      if (opcode != 8'(mmul_pkg::OP_MULTIGRID)) words[128+:32] <= '0;
+      if (!names_multigrid) words[128+:32] <= '0;
     end
     if (planning[1]) begin
       in_range <= job.rows >= 24'(mmul_pkg::JACOBI_MIN_SIDE) && job.columns >= 16'(mmul_pkg::JACOBI_MIN_SIDE) &&

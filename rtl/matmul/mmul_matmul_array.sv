@@ -118,13 +118,18 @@ module mmul_matmul_array #(
 
   for (genvar piece = 0; piece < DEPTH / 16; piece++) begin : g_piece
     for (genvar pair = 0; pair < PAIRS; pair++) begin : g_pair
-      wire [4*36-1:0] lanes;
       wire [40*PUMPS-1:0] collected;
 
-      for (genvar i = 0; i < 4; i++) begin : g_cascade
-        assign lanes[36*i+:36] = g_group[4*piece+i].g_pair[pair].lanes;
-      end
-      mmul_matmul_collector collector (.clk, .fast_clk, .enable, .lanes, .sums(collected));
+      mmul_matmul_collector collector (
+          .clk,
+          .fast_clk,
+          .enable,
+          .lanes0(g_group[4*piece].g_pair[pair].lanes),
+          .lanes1(g_group[4*piece+1].g_pair[pair].lanes),
+          .lanes2(g_group[4*piece+2].g_pair[pair].lanes),
+          .lanes3(g_group[4*piece+3].g_pair[pair].lanes),
+          .sums  (collected)
+      );
     end
   end
 

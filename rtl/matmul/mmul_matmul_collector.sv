@@ -12,7 +12,12 @@ module mmul_matmul_collector #(
     input wire fast_clk,
     input wire enable /*verilator public_flat_rd*/,
 
-    input  wire  [    4*36-1:0] lanes /*verilator public_flat_rd*/,
+    // Each cascade has a port of its own, which spares a simulator packing them in every cycle.
+    input wire [35:0] lanes0 /*verilator public_flat_rd*/,
+    input wire [35:0] lanes1 /*verilator public_flat_rd*/,
+    input wire [35:0] lanes2 /*verilator public_flat_rd*/,
+    input wire [35:0] lanes3 /*verilator public_flat_rd*/,
+
     output logic [40*PUMPS-1:0] sums  // the high and the low column of each pixel
 );
   /*verilator no_inline_module*/
@@ -23,7 +28,8 @@ module mmul_matmul_collector #(
     logic [18:0] upper, lower;
     logic [19:0] total;
 
-    wire [71:0] own = {lanes[108+18*column+:18], lanes[72+18*column+:18], lanes[36+18*column+:18], lanes[18*column+:18]};
+    wire [17:0] own_a = lanes3[18*column+:18], own_b = lanes2[18*column+:18];
+    wire [17:0] own_c = lanes1[18*column+:18], own_d = lanes0[18*column+:18];
 
     always_ff @(posedge fast_clk) begin
       if (enabled) begin
@@ -34,12 +40,13 @@ module mmul_matmul_collector #(
     end
 
     if (PUMPS == 1) begin : g_one_clock
-      assign {a, b, c, d} = own;
+      assign {a, b, c, d} = {own_a, own_b, own_c, own_d};
       assign sums[20*column+:20] = total;
     end else begin : g_two_clocks
       // At this rate, the wire from a DSP takes a cycle of its own.
       logic [19:0] first, second;
-      always_ff @(posedge fast_clk) if (enabled) {first, second, a, b, c, d} <= {second, total, own};
+      always_ff @(posedge fast_clk) if (enabled) {first, second} <= {second, total};
+      always_ff @(posedge fast_clk) if (enabled) {a, b, c, d} <= {own_a, own_b, own_c, own_d};
       always_ff @(posedge clk) if (enabled) {sums[40+20*column+:20], sums[20*column+:20]} <= {second, first};
     end
   end

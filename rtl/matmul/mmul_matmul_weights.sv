@@ -29,7 +29,7 @@ module mmul_matmul_weights #(
 
   for (genvar row = 0; row < 16; row++) begin : g_row
     localparam int LATE = (3 + row % 4) / PUMPS - 3 / PUMPS;
-    logic [127:0] column, bytes;
+    logic [127:0] bytes;
     logic [143:0] widened, staggered;
     logic [3:0] source;  // the row of the tile that the byte on the diagonal comes from
     logic arrived, came, clears_diagonal, clears, extends_sign, transposes;
@@ -38,14 +38,12 @@ module mmul_matmul_weights #(
 
     mmul_fanout #(.WIDTH(4), .COPIES(1)) choice (.clk, .now(is_diagonal ? diagonal : 4'(row)), .later(source));
 
-    for (genvar n = 0; n < 16; n++) begin : g_transposed
-      assign column[8*n+:8] = tile[128*n+8*row+:8];
-    end
-
     always_ff @(posedge clk) begin
       arrived <= came;
       if (arrived) for (int n = 0; n < 16; n++) widened[9*n+:9] <= {extends_sign && bytes[8*n+7], bytes[8*n+:8]};
-      if (came) begin
+      if (came) begin : choose  // a simulator gathers the column only while it is needed
+        logic [127:0] column;
+        for (int n = 0; n < 16; n++) column[8*n+:8] = tile[128*n+8*row+:8];
         bytes <= transposes ? column : tile[128*row+:128];
         if (clears) bytes <= '0;
         bytes[8*row+:8] <= clears_diagonal ? '0 : column[8*source+:8];

@@ -20,5 +20,5 @@ module crossing_harness (
   mmul_matmul_feeder #(.PUMPS(2)) feeder (.operands(staggered), .*);
   mmul_fanout #(.WIDTH(40), .COPIES(1)) copies (.clk(fast_clk), .now(staggered), .later(operands));
   mmul_matmul_cell products (.enable(1'b1), .loads({loading[2:1], loading[1:0]}), .*);
-  mmul_matmul_collector #(.PUMPS(2)) collector (.enable(1'b1), .lanes({4{lanes}}), .*);
+  mmul_matmul_collector #(.PUMPS(2)) collector (.enable(1'b1), .lanes0(lanes), .lanes1(lanes), .lanes2(lanes), .lanes3(lanes), .*);
 endmodule

@@ -26,19 +26,24 @@ module mmul_row_reader #(
   logic [23:0] rows_left;
   logic [16-BITS:0] more_words, words_left;
   logic [BITS-1:0] final_byte, last_byte;
-  logic at_row_end, at_last_row, is_one_word, grant, row_ended;
+  logic at_row_end, at_last_row, is_one_word, is_two_words, grant, granted, row_ended;
   logic [BITS/2-1:0] valids, ends;
 
   wire [16:0] row_last_byte = row_bytes - 1'b1;
-  wire next_ends_row = at_row_end ? is_one_word : words_left == 1;
+
+  // Both counters move a cycle late, as `grant` comes too late to enable them.
+  wire has_one_more = row_ended ? is_two_words : words_left == $bits(words_left)'({granted, !granted});
+  wire next_ends_row = at_row_end ? is_one_word : has_one_more;
 
   always_ff @(posedge clk) begin
     {valid, valids} <= {valids, grant};
     {ends_row, ends} <= {ends, at_row_end};
+    granted <= grant && !start;
     row_ended <= grant && at_row_end && !start;
-    if (row_ended) rows_left <= rows_left - 1'b1;  // a cycle late, as `grant` comes too late to enable it
+    is_two_words <= more_words == 1;
+    if (granted) words_left <= row_ended ? more_words : words_left - 1'b1;
+    if (row_ended) rows_left <= rows_left - 1'b1;
     if (grant) begin
-      words_left <= at_row_end ? more_words : words_left - 1'b1;
       {at_row_end, last_byte} <= {next_ends_row, next_ends_row ? final_byte : {BITS{1'b1}}};
       if (at_row_end) {at_last_row, reading} <= {rows_left == {23'd1, row_ended}, !at_last_row};
     end

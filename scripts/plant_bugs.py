@@ -19,6 +19,11 @@ ROOT = Path(__file__).resolve().parent.parent
 TESTS_FAILED = 1
 BUILD_FAILED = r"(\+\+|ccache|verilator) failed with status|%Error"
 FAILED_TEST = re.compile(r"^(?:FAILED|ERROR) (.*)", re.MULTILINE)
+# ccache needs this much latitude to serve files that use a precompiled header.
+WITH_CCACHE = {
+    "CXX": "ccache c++",
+    "CCACHE_SLOPPINESS": "pch_defines,time_macros,include_file_mtime,include_file_ctime",
+}
 
 
 class NoVerdict(Exception):
@@ -34,7 +39,7 @@ def plant(bug: Bug, tree: Path) -> None:
 
 def environment_for(tree: Path) -> dict[str, str]:
     """A bench stops at its first failure, and the HLS form compiles only the file that has the bug."""
-    compiler = {"CXX": "ccache c++"} if shutil.which("ccache") else {}
+    compiler = WITH_CCACHE if shutil.which("ccache") else {}
     return {**compiler, **os.environ, "PYTHONPATH": str(tree), "COCOTB_MAX_FAILURES": "1", "COLUMNS": "200"}
 
 

@@ -1,4 +1,7 @@
-"""The C test bench, built as Vitis HLS builds it: C++14 with AMD's own ap_int.h."""
+"""The C test bench, built as Vitis HLS builds it: C++14 with AMD's own ap_int.h.
+
+hls4ml ships the header of 2019, whose constructors leave an integer unset.
+"""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,11 +34,14 @@ def run_test_bench(config, tmp_path, optimisation):
     files = write_sources(stand_in_headers(integers=False) | hls_sources(load_config(config)), tmp_path)
     units = [path for path in files if path.suffix == ".cpp"]
     checks = ["-Wall", "-Werror", "-Wno-unknown-pragmas", "-Wno-unused-label"]
+    checks += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]  # AMD's constructors mask unset bits
     header = tmp_path / "amd.h"  # compiled once, since it takes longer than any of our files
     header.write_text("#include <ap_int.h>\n")
     command = [*compiler(), "-std=c++14", optimisation, *checks, "-I.", "-isystem", ap_types]
-    run_tool([*command, header], tmp_path)
-    run_tool([*command, "-include", header.name, *units, "-o", "bench"], tmp_path)
+    run_tool([*command, "-x", "c++-header", "-c", header.name], tmp_path)
+    for unit in units:  # one by one, so that ccache can serve them
+        run_tool([*command, "-fpch-preprocess", "-include", header.name, "-c", unit.name], tmp_path)
+    run_tool([*compiler(), *(unit.with_suffix(".o") for unit in units), "-o", "bench"], tmp_path)
     return run_tool([tmp_path / "bench"], tmp_path)
 
 

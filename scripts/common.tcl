@@ -20,11 +20,13 @@ proc create_hls_project {name} {
     global hls_top hls_files hls_test_bench part hls_clock_mhz
     open_project -reset $name
     set_top $hls_top
+    # A fused multiply-add would round once where every other device rounds twice.
+    set flags "-std=c++14 -ffp-contract=off"
     foreach file $hls_files {
-        add_files $file -cflags -std=c++14
+        add_files $file -cflags $flags
     }
     foreach file $hls_test_bench {
-        add_files -tb $file -cflags -std=c++14
+        add_files -tb $file -cflags $flags
     }
     open_solution -reset -flow_target vivado solution
     set_part $part

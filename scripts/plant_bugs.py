@@ -17,6 +17,7 @@ from planted_bugs import BUGS, Bug
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTS_FAILED = 1
+PYTEST_OPTIONS = ["--exitfirst", "--tb=line", "-q", "--timeout=900"]  # a slow build must not count as a catch
 BUILD_FAILED = r"(\+\+|ccache|verilator) failed with status|%Error"
 FAILED_TEST = re.compile(r"^(?:FAILED|ERROR) (.*)", re.MULTILINE)
 # ccache needs this much latitude to serve files that use a precompiled header.
@@ -48,7 +49,7 @@ def catcher_of(bug: Bug) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         tree = shutil.copytree(ROOT, Path(folder, "tree"), ignore=shutil.ignore_patterns(".*", "build"))
         plant(bug, tree)
-        command = [sys.executable, "-m", "pytest", "--exitfirst", "--tb=line", "-q", *shlex.split(bug.tests)]
+        command = [sys.executable, "-m", "pytest", *PYTEST_OPTIONS, *shlex.split(bug.tests)]
         done = subprocess.run(command, cwd=tree, env=environment_for(tree), capture_output=True, text=True)
     if done.returncode == 0:
         return None

@@ -30,7 +30,7 @@ module mmul_byte_splitter #(
   logic [BITS-1:0] unread;
   logic [PIECES-1:0] took;
 
-  wire needs_word = (last_byte & WHOLE_UNITS) >= unread;
+  wire needs_word = last_byte >> $clog2(UNIT) >= unread >> $clog2(UNIT);
 
   assign s_ready = request && needs_word;
   assign grant = request && (s_valid || !needs_word);

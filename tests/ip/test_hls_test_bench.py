@@ -37,7 +37,16 @@ def run_test_bench(config, tmp_path, optimisation):
     checks += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]  # AMD's constructors mask unset bits
     header = tmp_path / "amd.h"  # compiled once, since it takes longer than any of our files
     header.write_text("#include <ap_int.h>\n")
-    command = [*compiler(), "-std=c++14", optimisation, *checks, "-I.", "-isystem", ap_types]
+    command = [
+        *compiler(),
+        "-std=c++14",
+        "-ffp-contract=off",
+        optimisation,
+        *checks,
+        "-I.",
+        "-isystem",
+        ap_types,
+    ]
     run_tool([*command, "-x", "c++-header", "-c", header.name], tmp_path)
     for unit in units:  # one by one, so that ccache can serve them
         run_tool([*command, "-fpch-preprocess", "-include", header.name, "-c", unit.name], tmp_path)

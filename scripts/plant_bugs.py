@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TESTS_FAILED = 1
 PYTEST_OPTIONS = ["--exitfirst", "--tb=line", "-q", "--timeout=900"]  # a slow build must not count as a catch
 BUILD_FAILED = r"(\+\+|ccache|verilator) failed with status|%Error"
-FAILED_TEST = re.compile(r"^(?:FAILED|ERROR) (.*)", re.MULTILINE)
+FAILED_TEST = re.compile(r"^(?:FAILED|ERROR) (tests.*)", re.MULTILINE)
 # ccache needs this much latitude to serve files that use a precompiled header.
 WITH_CCACHE = {
     "CXX": "ccache c++",

@@ -33,20 +33,12 @@ def run_test_bench(config, tmp_path, optimisation):
     (ap_types,) = Path(find_spec("hls4ml").origin).parent.glob("templates/vivado/ap_types")
     files = write_sources(stand_in_headers(integers=False) | hls_sources(load_config(config)), tmp_path)
     units = [path for path in files if path.suffix == ".cpp"]
+    flags = ["-std=c++14", "-ffp-contract=off", optimisation]
     checks = ["-Wall", "-Werror", "-Wno-unknown-pragmas", "-Wno-unused-label"]
     checks += ["-Wno-uninitialized", "-Wno-maybe-uninitialized"]  # AMD's constructors mask unset bits
     header = tmp_path / "amd.h"  # compiled once, since it takes longer than any of our files
     header.write_text("#include <ap_int.h>\n")
-    command = [
-        *compiler(),
-        "-std=c++14",
-        "-ffp-contract=off",
-        optimisation,
-        *checks,
-        "-I.",
-        "-isystem",
-        ap_types,
-    ]
+    command = [*compiler(), *flags, *checks, "-I.", "-isystem", ap_types]
     run_tool([*command, "-x", "c++-header", "-c", header.name], tmp_path)
     for unit in units:  # one by one, so that ccache can serve them
         run_tool([*command, "-fpch-preprocess", "-include", header.name, "-c", unit.name], tmp_path)

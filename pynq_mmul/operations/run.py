@@ -32,7 +32,9 @@ class Run:
         if self.cycles is not None:
             text += f", {self.cycles:,} {self._cycles_label.lower()}"
         if self.simulated and self.projected_seconds is not None:
-            text += f" (projected: {duration(self.projected_seconds)} at {self.clock_mhz:g} MHz)"
+            text += (
+                f" (fabric alone, projected: {duration(self.projected_seconds)} at {self.clock_mhz:g} MHz)"
+            )
         return text
 
     def _repr_markdown_(self) -> str:
@@ -50,7 +52,9 @@ class Run:
         if self.cycles:
             table.add(self._cycles_label, f"{self.cycles:,}")
         if self.projected_seconds is not None:
-            table.add(f"Projected at {self.clock_mhz:g} MHz", duration(self.projected_seconds))
+            table.add(
+                f"Projected for the fabric alone, at {self.clock_mhz:g} MHz", duration(self.projected_seconds)
+            )
         return str(table)
 
     @property

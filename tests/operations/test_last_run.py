@@ -42,6 +42,7 @@ def test_a_record_does_not_change_afterwards():
 def test_it_is_shown():
     run = Run("a device", True, 0.25, host_seconds=0.002, cycles=5000, clock_mhz=250)
     assert str(run) == (
-        "a device: 250 ms, with 2 ms of host time, 5,000 simulated cycles (projected: 20 us at 250 MHz)"
+        "a device: 250 ms, with 2 ms of host time, 5,000 simulated cycles "
+        "(fabric alone, projected: 20 us at 250 MHz)"
     )
     assert f"| Host time                  | {duration(0.002)}" in run._repr_markdown_()

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "samples",
         nargs="+",
         metavar="PHOTOS",
-        help="typical photographs or folders of them, best 100 or more; or .npy files of the model's input",
+        help="typical photographs or folders of them, best 100 or more; or .npy or .npz files of inputs",
     )
     parser.add_argument("-o", "--output", required=True, metavar="OUTPUT", help="the ONNX file to write")
     for name, default in ("mean", 0), ("std", 1):

@@ -103,6 +103,11 @@ def read_npz(stream: io.BufferedReader, member: str | None) -> np.ndarray:
     raise ValueError(f"it holds {', '.join(names) or 'no array'}; name one, as in FILE.npz:NAME")
 
 
+def read_npz_members(stream: io.BufferedReader) -> dict[str, np.ndarray]:
+    with _explained(NPZ), np.lib.npyio.NpzFile(stream) as archive:
+        return dict(archive)
+
+
 def read_matrix_market(text: str) -> np.ndarray:
     _require_numbers(text)
     with _explained(MATRIX_MARKET):

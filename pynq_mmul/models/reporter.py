@@ -66,7 +66,7 @@ def _command(plan: Plan, path: str | None) -> str:
     ranks = [len(value.type.tensor_type.shape.dim) for value in plan.graph.inputs.values()]
     model = shlex.quote(path) if path else "FLOAT.onnx"
     if len(ranks) > 1:
-        return 'pm.quantize("FLOAT.onnx", samples, "int8.onnx"), with a dict of arrays for each sample'
+        return f"pynq-mmul quantize {model} SAMPLES.npz -o int8.onnx, with an array for each input, by name"
     return f"pynq-mmul quantize {model} {'PHOTOS' if ranks == [4] else 'SAMPLES.npy'} -o int8.onnx"
 
 

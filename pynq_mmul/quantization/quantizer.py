@@ -23,7 +23,7 @@ from .float_model import ModelIndex, read_float_model
 from .qdq import write_qdq
 from .ranges import METHODS
 from .result import QuantizeResult
-from .samples import Feed, are_photographs, gather, read_arrays, read_photographs
+from .samples import Feed, are_photographs, gather, is_array_file, read_arrays, read_photographs
 from .selection import Selection
 from .weights import correct_biases
 
@@ -78,7 +78,7 @@ def quantize(
 def _check_output(output: str | os.PathLike[str], model: ModelSource) -> None:
     if isinstance(model, str | os.PathLike) and os.path.realpath(model) == os.path.realpath(output):
         raise ValueError(f"{os.fspath(output)}: the output would overwrite the float model")
-    if is_photograph(output) or os.fspath(output).lower().endswith(".npy"):  # as in `-o *.jpg`
+    if is_photograph(output) or is_array_file(output):  # as in `-o *.jpg`
         raise ValueError(f"{os.fspath(output)}: the output would overwrite a sample; name it .onnx")
 
 

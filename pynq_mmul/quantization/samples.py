@@ -20,6 +20,7 @@ Feed = dict[str, np.ndarray]
 
 MAX_SAMPLES = 400  # more would change neither the ranges nor the verdict
 HELD_OUT_EVERY = 4
+ARRAY_SUFFIXES = ".npy", ".npz"
 
 
 @dataclass
@@ -46,9 +47,9 @@ def gather(samples: Any) -> list[Any]:
     for item in [samples] if single else samples:
         if isinstance(item, str | os.PathLike):
             os.stat(item)
-            paths = expand_folders([os.fspath(item)], (*SUFFIXES, ".npy"))
+            paths = expand_folders([os.fspath(item)], (*SUFFIXES, *ARRAY_SUFFIXES))
             paths = list(filter(is_photograph, paths)) or paths  # an array among photographs may be a result
-            items += [_read_array(path) if path.lower().endswith(".npy") else path for path in paths]
+            items += [_read_array_file(path) if is_array_file(path) else path for path in paths]
         elif isinstance(item, np.ndarray):
             items.append(item.copy())  # a generator may go on to reuse its memory
         elif isinstance(item, Mapping):
@@ -107,12 +108,20 @@ def read_arrays(items: list[Any], model: onnx.ModelProto) -> Samples:
     return Samples([check_inputs(inputs, {}, feed) for feed in _spread(feeds)])
 
 
-def _read_array(path: str) -> np.ndarray:
+def is_array_file(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(ARRAY_SUFFIXES)
+
+
+def _read_array_file(path: str) -> np.ndarray | Feed:
+    """An .npz file of several arrays has one for each input, under its name."""
     with open(path, "rb") as stream:
         try:
-            return formats.read_npy(stream)
+            if path.lower().endswith(".npy"):
+                return formats.read_npy(stream)
+            arrays = formats.read_npz_members(stream)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
+    return next(iter(arrays.values())) if len(arrays) == 1 else arrays
 
 
 def _is_stack(item: Any) -> bool:

@@ -47,6 +47,7 @@ def test_networks_agree_and_have_their_products_on_the_device(quantize, caplog, 
 
 def test_every_form_of_the_samples_gives_the_same_file(quantize, tmp_path):
     np.save(tmp_path / "rows.npy", ROWS)
+    np.savez(tmp_path / "rows.npz", ROWS)
 
     def reusing_memory():
         row = np.empty(12, np.float32)
@@ -60,6 +61,7 @@ def test_every_form_of_the_samples_gives_the_same_file(quantize, tmp_path):
         ROWS.astype(float),
         {"x": ROWS},
         tmp_path / "rows.npy",
+        tmp_path / "rows.npz",
         reusing_memory(),
     ):
         result = quantize(perceptron(), samples)
@@ -80,13 +82,15 @@ def test_a_fixed_batch_and_an_old_operator_set(quantize):
     assert error(*outputs(result, model, {"x": ROWS[:4]})) < 0.03
 
 
-def test_several_inputs(quantize):
+def test_several_inputs(quantize, tmp_path):
     net = Network()
     net.gemm(net.add("Add", net.gemm("x", 12, 8), net.add("Gather", net.random(5, 8), "word")), 8, 4)
     model = net.model(["batch", 12])
     model.graph.input.append(onnx.helper.make_tensor_value_info("word", onnx.TensorProto.INT64, ["batch"]))
     feeds = {"x": ROWS, "word": np.arange(16) % 5}
-    assert error(*outputs(quantize(model, feeds), model, feeds)) < 0.03
+    np.savez(tmp_path / "feeds.npz", **feeds)
+    for samples in feeds, tmp_path / "feeds.npz":
+        assert error(*outputs(quantize(model, samples), model, feeds)) < 0.03
     with pytest.raises(ValueError, match="each sample must be a dict"):
         quantize(model, ROWS)
 

@@ -135,14 +135,15 @@ def _max_pool(rewrite: Rewrite) -> list[NodeProto]:
 def _average_pool(rewrite: Rewrite) -> list[NodeProto]:
     axes = _axes(rewrite)
     dtype = rewrite.shapes.dtype(rewrite.input(0))
-    if not axes or dtype is None or not any(axis.overhang or _has_wide_padding(axis) for axis in axes):
+    rounds_up = rewrite.attributes.get("ceil_mode")
+    if not axes or dtype is None or not (rounds_up or any(map(_has_wide_padding, axes))):
         return rewrite.repeat(rewrite.node.input, _with_plain_padding(rewrite))
     _add_average_pool(rewrite, rewrite.input(0), axes, dtype)
     return rewrite.finish()
 
 
 def _add_average_pool(rewrite: Rewrite, x: str, axes: list[Axis], dtype: np.dtype) -> str:
-    """Some of onnxruntime's kernels count the overhang of `ceil_mode` as padding, so we do the counting."""
+    """With `ceil_mode`, onnxruntime may count the overhang, or miscount a dilated window. So we count."""
     with_padding = bool(rewrite.attributes.get("count_include_pad"))
     gains = [axis.kernel / np.maximum(1, axis.pixels_seen(with_padding)) for axis in axes]
     pooled = _add_padded_pool(rewrite, "AveragePool", x, axes, np.zeros((), dtype))

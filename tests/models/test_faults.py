@@ -144,6 +144,25 @@ def test_a_scan_whose_body_needs_shapes_from_outside(dev):
     np.testing.assert_array_equal(dev.load_model(parse(text)).run(None, {"x": x})[0], x.cumsum(0))
 
 
+def test_a_dilated_average_pool_with_ceil_mode(dev):
+    text = """(float[1, 1, 6, 2] x) => (float[a, b, c, d] y) {
+        y = AveragePool<kernel_shape=[3, 1], dilations=[3, 1], pads=[2, 0, 1, 0], ceil_mode=1,
+            count_include_pad=1>(x) }"""
+    (y,) = dev.load_model(parse(text)).run(None, {"x": np.full((1, 1, 6, 2), 3, np.float32)})
+    np.testing.assert_allclose(y, np.full((1, 1, 3, 2), 2), rtol=1e-6)  # one tap of each window is padding
+
+
+def test_an_open_size_that_must_fit_the_weights(dev):
+    text = """(uint8[1, 2, width] x) => (float[1, 3] y) {
+        f = DequantizeLinear(x, s, z) row = Flatten(f)
+        weights = DequantizeLinear(w, s) y = Gemm(row, weights) }"""
+    model = parse(text, w=np.ones((24, 3), np.int8))
+    loaded = dev.load_model(model)
+    np.testing.assert_allclose(loaded.run(None, {"x": BYTES})[0], evaluate(model, {"x": BYTES})[0], rtol=1e-5)
+    with pytest.raises(ValueError, match="cannot run on these inputs"):
+        loaded.run(None, {"x": BYTES[:, :, :11]})
+
+
 def test_random_numbers_are_not_constants(dev):
     text = """(uint8[1, 2, 12] x) => (float[1, 2, 3] y) {
         noise = RandomUniform<shape=[12, 3]>() w = QuantizeLinear(noise, s, z)

@@ -255,7 +255,7 @@ def _transposed_axes(call: Call, kernel: list[int]) -> list[Axis]:
 
 
 def _matrix_product(call: Call, x: Bytes, quantizer: Quantizer, weights: QuantizedArray) -> Sums:
-    kernel, scale = _matrix(call, weights, quantizer.scale)
+    kernel, scale = _matrix(call, weights, x.shape[-1], quantizer.scale)
     if flattened := _as_flattened_images(x):
         images, groups = flattened
         size = images.shape[1], images.shape[2]
@@ -270,12 +270,14 @@ def _matrix_product(call: Call, x: Bytes, quantizer: Quantizer, weights: Quantiz
 
 
 def _matrix(
-    call: Call, weights: QuantizedArray, input_scale: np.ndarray | np.float32
+    call: Call, weights: QuantizedArray, depth: int, input_scale: np.ndarray | np.float32
 ) -> tuple[Kernel, np.ndarray]:
-    """The weights as (inputs, outputs), and the scale of each output's sums."""
+    """The weights as (inputs, outputs), and the scale of each output's sums. A row has `depth` inputs."""
     if weights.integers.ndim != 2 or call.attributes.get("transA"):
         raise Unsupported("its weights are not one matrix, or its input is transposed")
     kernel = Kernel.of(weights, np.transpose if call.attributes.get("transB") else np.asarray)
+    if len(kernel.integers) != depth:  # which an older onnxruntime notices only as it runs
+        raise Unsupported("its input does not fit its weights")
     return kernel, input_scale * kernel.scales * np.float32(call.attributes.get("alpha", 1))
 
 
@@ -307,7 +309,7 @@ def _product_of_means(call: Call, means: Sums) -> Unfinished:
     """PyTorch leaves a global pool unquantised. The device multiplies each pixel, and the host adds up."""
     pool, image = means.regions[0].layer, means.regions[0].input
     assert isinstance(pool, AveragePool)
-    kernel, scale = _matrix(call, _qdq_weights(call), means.scale[0])
+    kernel, scale = _matrix(call, _qdq_weights(call), image.channels, means.scale[0])
     region = Region(kernel.layer(image, pool.input_zero_point, Window()), image)
     sums = _plus_bias(call, Sums.of(region, Layout.with_channels_at(1, call.shape), scale))
     tensor = call.builder.assemble(sums.regions, sums.device_shape)

@@ -103,7 +103,7 @@ def read_npz(stream: io.BufferedReader, member: str | None) -> np.ndarray:
     raise ValueError(f"it holds {', '.join(names) or 'no array'}; name one, as in FILE.npz:NAME")
 
 
-def read_npz_members(stream: io.BufferedReader) -> dict[str, np.ndarray]:
+def read_npz_members(stream: Any) -> dict[str, np.ndarray]:
     with _explained(NPZ), np.lib.npyio.NpzFile(stream) as archive:
         return dict(archive)
 

@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper
 
 from ..models.runtime import Session
 from ..support.progress import advance
+from .float_model import with_outputs
 from .ranges import Histogram, Range
 from .samples import Feed
-from .selection import Activation, Selection
+from .selection import Selection
 from .weights import FloatWeights
 
 BINS = 2048
@@ -27,7 +26,7 @@ class Calibration:
 
     def __init__(self, selection: Selection, feeds: Sequence[Feed]) -> None:
         self._selection, self._index = selection, selection.index
-        self._session = Session(_with_outputs(self._index.model, selection.tensors), threaded=True)
+        self._session = Session(with_outputs(self._index.model, selection.tensors), threaded=True)
         weights = {node.name: FloatWeights.of(node, self._index) for node in selection.products}
         self._weights = {name: each for name, each in weights.items() if each}
         self.input_means: dict[str, np.ndarray] = {}  # of each channel that a product reads, by its name
@@ -68,7 +67,9 @@ class Calibration:
         for name, activation in activations.items():
             edges = np.linspace(*self.extremes[name], BINS + 1)
             centres = (edges[:-1] + edges[1:]) / 2
-            seen = self._evaluate(activation, name, centres) if activation else centres
+            seen = activation.as_function(self._index)(centres) if activation else centres
+            if not np.isfinite(seen).all():
+                seen = centres
             histograms[name] = Histogram(edges, counts[name], seen)
         return histograms
 
@@ -80,30 +81,6 @@ class Calibration:
         if len(products) < len(readers) or len(axes) != 1:
             return None
         return np.sum([weights.input_gains() for weights in products], 0), axes.pop()
-
-    def _evaluate(self, activation: Activation, name: str, x: np.ndarray) -> np.ndarray:
-        """What an activation gives if its input `name` holds `x`."""
-        constants = self._index.constants
-        read = dict.fromkeys(name for node in activation.nodes for name in node.input if name in constants)
-        graph = helper.make_graph(
-            activation.nodes,
-            "activation",
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, [len(x)])],
-            [onnx.ValueInfoProto(name=activation.output)],
-            [constants[name] for name in read],
-        )
-        whole = self._index.model
-        model = helper.make_model(graph, opset_imports=whole.opset_import, ir_version=whole.ir_version)
-        y = Session(model).run({name: x.astype(np.float32)})[activation.output].ravel()
-        return y.astype(np.float64) if np.isfinite(y).all() else x
-
-
-def _with_outputs(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
-    probe = onnx.ModelProto()
-    probe.CopyFrom(model)
-    del probe.graph.output[:]
-    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    return probe
 
 
 def _widened(known: Range, name: str, x: np.ndarray) -> Range:

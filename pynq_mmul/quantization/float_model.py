@@ -1,6 +1,7 @@
 """Reads a float model and brings it to the one form that the rest of this package expects."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,15 @@ def read_float_model(source: ModelSource) -> onnx.ModelProto:
     _drop_unused_opsets(model)
     _name_nodes(model)
     return model
+
+
+def with_outputs(model: onnx.ModelProto, names: Sequence[str]) -> onnx.ModelProto:
+    """A copy that gives these tensors."""
+    probe = onnx.ModelProto()
+    probe.CopyFrom(model)
+    del probe.graph.output[:]
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    return probe
 
 
 def drop_unused_constants(model: onnx.ModelProto, candidates: list[str]) -> None:

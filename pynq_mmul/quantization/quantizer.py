@@ -19,6 +19,7 @@ from ..support.progress import Progress
 from .agreement import compare, outputs_of
 from .calibration import PASSES, Calibration
 from .camera import ImageInput, take_camera_bytes
+from .equalization import equalize
 from .float_model import ModelIndex, read_float_model
 from .qdq import write_qdq
 from .ranges import METHODS
@@ -95,8 +96,9 @@ def _best_model(
     if not selection.products:
         raise ValueError("the model has no Conv, Gemm or MatMul with float32 weights, so nothing to quantise")
     trials = feeds[:: math.ceil(len(feeds) / MAX_TRIAL_SAMPLES)]
-    with Progress("calibrating", PASSES * len(feeds) + (1 + len(METHODS)) * len(trials), "run"):
+    with Progress("calibrating", PASSES * len(feeds) + (2 + len(METHODS)) * len(trials), "run"):
         wanted = outputs_of(float_model, trials)
+        equalize(selection, trials)
         calibration = Calibration(selection, feeds)
         fixed = calibration.extremes_on(limits, selection.first_tensors) if limits else {}
         correct_biases(selection.index, selection.products, calibration.input_means)

@@ -5,12 +5,16 @@ SiLU is never chosen: it runs as one table between the nodes around it, with no 
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
+from onnx import helper
 
 from ..models.onnx_graph import STANDARD_DOMAINS
 from ..models.operators.functions import FUNCTIONS
+from ..models.runtime import Session
 from .float_model import ModelIndex
 
 FLOAT_PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
@@ -27,10 +31,32 @@ MIN_WEIGHTS = 32  # for a product to be worth a trip from the host back to the d
 
 @dataclass(frozen=True)
 class Activation:
-    """The nodes that make `output` of one tensor, element by element."""
+    """The nodes that make `output` of the tensor `input`, element by element."""
 
     nodes: list[onnx.NodeProto]
+    input: str
     output: str
+
+    def as_function(self, index: ModelIndex) -> Callable[[np.ndarray], np.ndarray]:
+        """It takes an array of any shape, and gives float64."""
+        read = dict.fromkeys(name for node in self.nodes for name in node.input if name in index.constants)
+        graph = helper.make_graph(
+            self.nodes,
+            "activation",
+            [helper.make_tensor_value_info(self.input, onnx.TensorProto.FLOAT, [None])],
+            [onnx.ValueInfoProto(name=self.output)],
+            [index.constants[name] for name in read],
+        )
+        whole = index.model
+        session = Session(
+            helper.make_model(graph, opset_imports=whole.opset_import, ir_version=whole.ir_version)
+        )
+
+        def activate(x: np.ndarray) -> np.ndarray:
+            y = session.run({self.input: x.astype(np.float32).ravel()})[self.output]
+            return y.reshape(x.shape).astype(np.float64)
+
+        return activate
 
 
 class Selection:
@@ -80,7 +106,7 @@ class Selection:
             for tensor in (name, *(node.output[0] for node in nodes))
             if tensor in self.index.outputs or any(r.name not in inside for r in self.index.readers[tensor])
         ]
-        return Activation(nodes, seen[0]) if len(seen) == 1 and seen != [name] else None
+        return Activation(nodes, name, seen[0]) if len(seen) == 1 and seen != [name] else None
 
     def _find_functions(self) -> None:
         """Notes each node that works element by element, under the tensor that its chain starts from."""

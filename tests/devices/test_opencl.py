@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pyopencl as cl
@@ -288,6 +289,25 @@ def test_a_forked_child_is_refused_instead_of_hanging(opencl):
 
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
     process.start()
+    process.join(60)
+    assert process.exitcode == 0
+
+
+def test_a_forked_child_does_not_collect_its_parents_devices():
+    def child():
+        gc.collect()
+        assert dropped() is not None
+
+    gc.disable()
+    try:
+        cycle = [pm.open("opencl")]
+        cycle.append(cycle)
+        dropped = weakref.ref(cycle[0])
+        del cycle
+        process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+        process.start()
+    finally:
+        gc.enable()
     process.join(60)
     assert process.exitcode == 0
 

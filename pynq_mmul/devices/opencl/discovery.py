@@ -1,5 +1,6 @@
 """Which OpenCL devices this machine has, and which of them a name means."""
 
+import gc
 import os
 import sys
 
@@ -25,6 +26,16 @@ def require_own_process() -> None:
             "OpenCL cannot run in a process that was forked after OpenCL had started; "
             "start workers with multiprocessing.get_context('spawn')"
         )
+
+
+def _keep_inherited_garbage() -> None:
+    """NVIDIA's driver crashes a forked child that frees its parent's buffers, as a collection would."""
+    if _first_user is not None:
+        gc.freeze()
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_keep_inherited_garbage)
 
 
 def platforms() -> list[tuple[cl.Platform, list[cl.Device]]]:

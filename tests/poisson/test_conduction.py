@@ -15,13 +15,13 @@ def assert_right(solution, exact, tol):
     assert np.abs(solution.u - exact).max() <= solution.error <= tol
 
 
-# These have a weak link, or a region that is walled off and held by nothing but a tiny loss.
-HARD_SEEDS = [173, 349, 380, 795, 1228, 1761, 1830]
+# These have a weak link, a walled region that only a tiny loss holds, or rounding errors in a few cells.
+HARD_SEEDS = [173, 349, 380, 795, 1228, 1761, 1830, 2812, 3750]
 SEEDS = [
     *range(40),
     *HARD_SEEDS,
     *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(40, 170)),
-    *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(2000, 5000)),
+    *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(4000, 7000)),
 ]
 
 

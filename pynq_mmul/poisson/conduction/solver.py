@@ -24,6 +24,8 @@ from .gradients import SWEEPS_PER_STEP, ConjugateGradients
 
 MAX_IMBALANCE = 1e-5  # of a floating region's sources, beside the sum of their sizes
 ROUND_GAIN = 1e-5  # the most that one round of refinement aims to shrink the error by
+# A rounded grid's residual lies mostly in the best conductors, where its noise is above the mean.
+RESIDUAL_NOISE_MARGIN = 4
 MAX_DEVICE_SIZE_LOG2 = 36  # of u on the device, which leaves room for the terms of r.z
 MAX_SCALE_LOG2 = 1000  # of the factors that bring u and f into the device's units, which float64 must hold
 FLOAT64_ROUNDING = 2.0**-53
@@ -113,7 +115,8 @@ class ConductionSolver:
             correction, parts = self._on_device(ZERO, residual, partial(_goal_of_round, aim), history)
             answer = self._finished(answer.u + correction.as_float64(), inputs, 0.0)
             rounding = self._float64_rounding(answer.size, inputs.f)
-            answer = answer._replace(error=rounding + self._margin * parts.error)
+            left_by_device = parts.remaining + parts.drift + RESIDUAL_NOISE_MARGIN * parts.rounding
+            answer = answer._replace(error=rounding + self._margin * left_by_device)
             errors.append(answer.error)
             if answer.error <= max(goal(answer.size), 2 * rounding) or _have_stalled(errors):
                 break

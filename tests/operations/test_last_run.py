@@ -1,11 +1,12 @@
 """`host_seconds` holds the host's work, and leaves out waiting and simulating."""
 
+import re
 import time
 
 import numpy as np
 
 import pynq_mmul as pm
-from pynq_mmul.operations.run import Run, duration
+from pynq_mmul.operations.run import Run
 
 NAP = 0.05
 
@@ -45,4 +46,4 @@ def test_it_is_shown():
         "a device: 250 ms, with 2 ms of host time, 5,000 simulated cycles "
         "(fabric alone, projected: 20 us at 250 MHz)"
     )
-    assert f"| Host time                  | {duration(0.002)}" in run._repr_markdown_()
+    assert re.search(r"Host time +\| 2 ms", run._repr_markdown_())

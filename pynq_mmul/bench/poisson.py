@@ -36,6 +36,7 @@ OBSTACLE_SHAPE = (1000, 1000)
 GPU_SHAPES = [(1025, 1025), (3001, 2003), (4000, 6000), (8193, 8193)]
 BOARD_SHAPE = (1024, 1024)
 RING_BOARDS = 8
+SLAB_SHAPE = (1024, 256)  # on each of those. A narrow grid is quicker to simulate
 QUICK_SHAPE = (45, 70)
 SCIPY, TORCH = "scipy.fft", "PyTorch on the GPU"
 TRANSFORMS: dict[str, Callable[[Problem], np.ndarray]] = {SCIPY: sine_transform, TORCH: torch_sine_transform}
@@ -162,7 +163,7 @@ def _in_cycles(dev: Any, quick: bool) -> Table:
 
 
 def _on_a_ring(settings: Settings) -> Table:
-    rows, columns = QUICK_SHAPE if settings.quick else BOARD_SHAPE
+    rows, columns = QUICK_SHAPE if settings.quick else SLAB_SHAPE
     table = Table(
         f"Weak scaling of a whole solve, with {rows}×{columns} cells on each simulated board",
         ["Boards", "Sweeps", "Starts by a host", "Cycles", "Efficiency", "Projected under MPI"],

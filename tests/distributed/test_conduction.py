@@ -149,3 +149,21 @@ def test_a_plate_outlives_faults_and_ctrl_c(alone, rng, monkeypatch):
 
     with pytest.raises(pm.DeviceError, match="the ring is closed"):
         plate.solve(u, f)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(20, 32))
+def test_whole_solves_on_many_boards(ring_of, alone, seed):
+    """Over many steps the unused rows of a halo may grow without bound, and must reach nothing."""
+    geometry, _, u, f = random_problem(seed, longest=120)
+    ring = ring_of(min(max((len(u) - 2) // CONDUCTION_HALO, 1), 2 + seed % 6), device="hls")
+    assert_same(ring.poisson(**geometry).solve(u, f), alone.poisson(**geometry).solve(u, f))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("boards", "shape", "form"), [(32, (611, 6), "hls"), (3, (45, 1000), "rtl")])
+def test_the_most_boards_and_the_widest_rows_of_the_kr260(alone, rng, boards, shape, form):
+    problem = rock(rng, shape) | {"tol": 0, "iterations": 2 * SWEEPS_PER_STEP}
+    with pm.cluster(boards, link="10g", device=form) as ring:
+        ring.simulation.set_noise(0.005, 0.005)
+        assert_same(ring.jacobi(**problem), alone.jacobi(**problem))

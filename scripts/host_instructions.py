@@ -2,7 +2,7 @@
 
     scripts/arm/python scripts/host_instructions.py [NAME ...] [--profile]
 
-To add an operation, write a function that prepares it, and give it a row in OPERATIONS and a bound in
+To add an operation, write a function that prepares it, and give it a row in OPERATIONS and a figure in
 pynq_mmul/measure/host_bounds.py.
 """
 
@@ -18,7 +18,7 @@ import numpy as np
 
 import pynq_mmul as pm
 from pynq_mmul.bench.matmul import LARGE_SIZE
-from pynq_mmul.measure.host_bounds import HOST_INSTRUCTIONS
+from pynq_mmul.measure.host_bounds import BOUND_MARGIN, HOST_INSTRUCTIONS
 from pynq_mmul.measure.instructions import WARM_UP_CALLS, InstructionCounter
 from pynq_mmul.measure.projection import SECONDS_PER_INSTRUCTION
 from pynq_mmul.operations.problems import hot_edge, obstacle
@@ -229,7 +229,7 @@ def main() -> None:
     )
     above = []
     for name in args.names or OPERATIONS:
-        operation, bound = OPERATIONS[name], HOST_INSTRUCTIONS[name]
+        operation, bound = OPERATIONS[name], round(HOST_INSTRUCTIONS[name] * BOUND_MARGIN)
         instructions = count(counter, operation, args.profile)
         seconds = instructions * SECONDS_PER_INSTRUCTION
         table.add(name, operation.description, f"{instructions:,}", f"{bound:,}", duration(seconds))

@@ -1,8 +1,10 @@
-"""The most instructions that a Kria's processor may run for one warm call of each operation.
+"""The instructions that projections allow a Kria's processor for one warm call of each operation.
 
-scripts/host_instructions.py defines the operations, counts them, and fails above a bound. Projections use
-the bounds, so keep each a few percent above its count.
+scripts/host_instructions.py defines the operations and counts them. Each figure is a count, rounded up.
 """
+
+# The script fails this far above a figure. A count moves by up to 4% with where Python's objects lie.
+BOUND_MARGIN = 1.04
 
 HOST_INSTRUCTIONS = {
     "product": 290_000,

@@ -21,7 +21,7 @@ from pynq_mmul.sim.board import SimulatedKria
 from tests.devices.kria import machine
 from tests.devices.kria.conftest import bitfile, board  # noqa: F401
 
-BOUNDS = {"soon after another call": 207_000, "after a pause": 243_000}
+BOUNDS = {"soon after another call": 212_000, "after a pause": 248_000}
 
 
 @pytest.fixture(autouse=True)

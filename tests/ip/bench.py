@@ -24,6 +24,8 @@ CONFIG = load_config(os.environ.get("PYNQ_MMUL_TEST_CONFIG", "small"))
 FULL_KEEP = (1 << CONFIG.engines.stream_bytes) - 1
 # Each is the share of cycles that the source idles, and that the sink pushes back.
 PACES = [(0, 0), (0.5, 0), (0, 0.7), (0.3, 0.3)]
+POLL_CYCLES = 20
+MAX_SILENT_POLLS = 1500  # with no output. A hang then fails in seconds, and not at the test's timeout
 
 
 def run_on_ip(module, folder, config=CONFIG.name, build_args=()):
@@ -54,6 +56,7 @@ class Bench:
 
     def __init__(self, dut):
         self.dut = dut
+        self._silent_polls = 0
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.ERROR)
         dut.ap_rst_n.value = 0
         for name in ("job", "side", "weight"):
@@ -86,8 +89,11 @@ class Bench:
 
     async def finish_job(self):
         """The job's error code and its output packet, which must have left by the time that it is done."""
+        self._silent_polls = 0
         while not await self.control.read_dword(registers.CONTROL) & Control.DONE:
-            await ClockCycles(self.dut.ap_clk, 20)
+            await ClockCycles(self.dut.ap_clk, POLL_CYCLES)
+            self._silent_polls += 1
+            assert self._silent_polls < MAX_SILENT_POLLS, "the job hangs"
         error = await self.control.read_dword(registers.ERROR)
         await ClockCycles(self.dut.ap_clk, 4)
         reply = b"" if self.sink.empty() else bytes(self.sink.recv_nowait().tdata)
@@ -116,6 +122,8 @@ class Bench:
                 assert strobe == keep
                 assert keep == FULL_KEEP or (last and keep and keep & (keep + 1) == 0), f"TKEEP is {keep:#x}"
                 waiting = None if dut.out_stream_TREADY.value else beat
+                if waiting is None:
+                    self._silent_polls = 0
             else:
                 assert waiting is None, "TVALID fell before its beat was taken"
             was_in_reset = in_reset

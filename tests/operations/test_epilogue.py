@@ -97,6 +97,14 @@ def test_an_int32_result_never_wraps_or_saturates(any_dev, layer):
         any_dev.matmul([[[2]]] * 2, [[[3]]] * 2, **layer)
 
 
+@pytest.mark.parametrize("shift", [0, 5, 18])
+def test_any_one_high_bit_saturates_a_byte(any_dev, shift):
+    bias = np.array([sign * 2**bit for bit in range(31) for sign in (1, -1)], np.int32)
+    a, b = np.zeros((1, 1), np.uint8), np.zeros((1, len(bias)), np.uint8)
+    found = any_dev.matmul(a, b, shift, np.int8, bias=bias)
+    np.testing.assert_array_equal(found[0], np.clip(bias >> shift, -128, 127))
+
+
 def test_results_at_the_edges(any_dev):
     assert any_dev.matmul([2], [3], 0, bias=2**31 - 7) == 2**31 - 1
     assert any_dev.matmul([[-1], [0], [1]], [1], dtype=np.int8, scale=3e38).tolist() == [-128, 0, 127]

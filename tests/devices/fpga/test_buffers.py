@@ -36,6 +36,14 @@ def test_views_and_copies_of_allocated_arrays(dev, rng):
         assert np.array_equal(dev.matmul(view, b.T), exact_matmul(view, b.T))
 
 
+@pytest.mark.parametrize("start", [1, 4, 8, 16])
+def test_a_view_is_used_in_place_only_if_it_starts_on_a_beat(hls, rng, start):
+    whole, b = allocated(hls, random_matrix(rng, (9, 32))), random_matrix(rng, (32, 5))
+    view = whole.ravel()[start : start + 8 * 32].reshape(8, 32)
+    assert (hls.backend.buffers.in_place(view) is not None) == (start == 16)
+    assert np.array_equal(hls.matmul(view, b), exact_matmul(view, b))
+
+
 def test_out_may_be_part_of_an_allocated_array(dev, rng):
     a, b = random_matrix(rng, (4, 20)), random_matrix(rng, (20, 8))
     whole = dev.allocate((12, 8), np.int32)

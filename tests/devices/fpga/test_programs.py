@@ -119,11 +119,11 @@ def test_the_gap_between_jobs_and_the_times_of_steps(forms, rng, tmp_path):
 
 @pytest.mark.parametrize("written", [False, True])
 def test_a_program_stays_inside_its_buffers(dev, rng, written):
-    good, small = filled(dev, rng, 16, 8), filled(dev, rng, 15, 8)
-    beyond = np.lib.stride_tricks.as_strided(small, good.shape)
+    good, small = filled(dev, rng, 16, 8), filled(dev, rng, 16 * 8 - 4)
+    beyond = np.lib.stride_tricks.as_strided(small, good.shape, good.strides)
     program = copy(Program(), good, good)
-    copy(program, *((good, beyond) if written else (beyond, good)), name="one row too far")
-    with pytest.raises(pm.DeviceError, match=r"step 2 of 2 \(one row too far\).* outside its buffer"):
+    copy(program, *((good, beyond) if written else (beyond, good)), name="one beat too far")
+    with pytest.raises(pm.DeviceError, match=r"step 2 of 2 \(one beat too far\).* outside its buffer"):
         run(dev, program)
 
 

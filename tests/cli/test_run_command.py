@@ -56,7 +56,7 @@ def test_standard_output_holds_only_the_result(run, vgg):
 def test_several_inputs_and_outputs(run):
     status, out, err = run("pair.onnx a.csv b.csv")
     assert (status, out) == (0, "11,22\n")
-    assert "not written: Sub" in err and "pm.quantize" in err
+    assert "not written: Sub" in err and "pynq-mmul quantize" in err
     assert run("pair.onnx b=a.csv b.csv -o Sub=- -o sum.npy")[:2] == (0, "-9,-18\n")
     assert np.load("sum.npy").tolist() == [[11, 22]]
 

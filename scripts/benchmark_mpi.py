@@ -52,15 +52,23 @@ def calls_through_mpi(comm: MPI.Intracomm) -> Table:
     return table
 
 
+def _no_sync(*_place: int) -> None:
+    pass
+
+
 @contextmanager
 def fabric_taken_out(device: Any) -> Iterator[None]:
-    """Puts plain memory behind pynq's registers, as on a board, and in it what a finished call leaves."""
+    """Puts plain memory behind pynq's registers, as on a board, and in it what a finished call leaves.
+
+    The simulated cache goes too, since it copies each buffer several times.
+    """
     cells = device.backend.runner._cells
     with ExitStack() as stack:
         for registers in cells.ip, cells.sequencer, cells.network:
             plain = pynq.MMIO(0, REGISTER_BYTES, device=device.device)
             plain.array = np.array([registers.read(at) for at in range(0, REGISTER_BYTES, 4)], np.uint32)
             stack.enter_context(mock.patch.multiple(registers, read=plain.read, write=plain.write))
+        stack.enter_context(mock.patch.multiple(device.device, flush=_no_sync, invalidate=_no_sync))
         yield
 
 

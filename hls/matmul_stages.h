@@ -8,6 +8,7 @@ namespace matmul_stages {
 
 static_assert(TILE == BEAT_BYTES && MATMUL_COLUMNS == TILE, "a row of a tile, and a strip's bytes, are one word");
 static_assert(MATMUL_PUMPS == 1, "the doubled clock exists in the RTL form alone");
+static_assert(MATMUL_MAX_POOL_WORDS == 0, "this form runs a max pool as a job of its own");
 
 constexpr int PIECES = MATMUL_DEPTH / TILE;  // of a pixel in a cycle
 constexpr int WIDE_COLUMNS = BEAT_BYTES / 4;

@@ -26,6 +26,7 @@ class Engines:
     matmul_image_bytes: int = 0  # of the buffer that windows are read from
     matmul_b_tiles: int = 0  # 16x16 tiles of B that the chip holds
     matmul_sum_words: int = 0  # for each pump, words of `matmul_columns` sums that wait for the output
+    matmul_max_pool_words: int = 0  # in a row of results that are pooled as they leave; 0 leaves that out
     jacobi_stages: int = 0  # sweeps in one pass
     jacobi_width: int = 0  # columns in a line buffer
     jacobi_conduction_width: int = 0  # likewise for conduction, which 0 leaves out

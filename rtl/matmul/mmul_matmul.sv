@@ -2,8 +2,8 @@
 
 // The matmul engine. Weights stay in URAM while an image streams in and the result streams out.
 //
-//   weight -> store -> weights -\                                        side -\
-//   in -> image -> windows ------> array -> sums -> drain -> lanes -> packer -> out
+//   weight -> store -> weights -\                     side -\
+//   in -> image -> windows ------> array -> sums -> drain -> lanes -> max pool -> packer -> out
 //
 // `pixels` groups the output's pixels into blocks, `tiles` lists the tiles that each block meets, and
 // `issue` plays them out. A plain product is an image that is one pixel wide.
@@ -235,7 +235,13 @@ module mmul_matmul #(
   );
   mmul_matmul_sums finished (.start(launch), .block_words(job.block_words[SUM_BITS-1:0]), .valid(has_block), .*);
   mmul_matmul_drain drain (.start(launch), .block_valid(has_block), .sums(word_sums), .*);
-  mmul_matmul_output lanes (.column_data(stored_tile[64*COLUMNS-1:0]), .active(has_block), .sums(word_sums), .*);
+  mmul_matmul_output lanes (
+      .start(compute),
+      .column_data(stored_tile[64*COLUMNS-1:0]),
+      .active(has_block),
+      .sums(word_sums),
+      .*
+  );
 
   if (DEPTH < 32 || DEPTH < BYTES || DEPTH < COLUMNS || (COLUMNS != 16 && COLUMNS != 32) || COLUMNS > BYTES ||
       4 * COLUMNS < BYTES || (PUMPS != 1 && PUMPS != 2)) begin : g_bad_shape

@@ -1,6 +1,6 @@
 `default_nettype none
 
-// Passes words of sums through the lanes, and packs the results into the output packet.
+// Passes words of sums through the lanes and any max pool, and packs the results into the output packet.
 // Nothing here can stall, so `allowed` falls while the FIFO can still take every word on its way.
 module mmul_matmul_output #(
     parameter int BYTES   = mmul_matmul_pkg::BYTES,
@@ -10,7 +10,9 @@ module mmul_matmul_output #(
     input wire rst,
 
     /* verilator lint_off UNUSEDSIGNAL */
+    input wire                       start,
     input wire mmul_pkg::layer_job_t job,
+    input wire [13:0]                last_word,  // of a pixel
     /* verilator lint_on UNUSEDSIGNAL */
 
     input wire                  write_columns,
@@ -44,13 +46,13 @@ module mmul_matmul_output #(
 
   mmul_matmul_pkg::epilogue_t epilogue;
   logic [8*BYTES-1:0] integers, results, packed_data;
-  logic [8*COLUMNS-1:0] bytes;
+  logic [8*COLUMNS-1:0] lane_bytes, bytes;
   logic [BYTES-1:0] packed_keep;
-  logic [BYTE_BITS:0] integer_tag, byte_tag, result_tag;
+  logic [BYTE_BITS:0] integer_tag, lane_tag, byte_tag, result_tag;
   logic [BYTE_CYCLES-1:0] valids;
   logic [5:0] cycles_to_idle;
   logic [6:0] stored;
-  logic enable, result_valid, packed_last, packed_valid;
+  logic enable, byte_valid, result_valid, packed_last, packed_valid;
   logic [WIDE-1:0] gives_bytes, adds_sums;
   logic [PRODUCT_CYCLES-1:0] product_valids;
   logic [BYTE_BITS:0] product_tag;
@@ -70,7 +72,7 @@ module mmul_matmul_output #(
 
     product_valids <= rst ? '0 : {product_valids[PRODUCT_CYCLES-2:0], valid};
     valids <= {valids[BYTE_CYCLES-2:0], job.multiplies_side ? product_valids[PRODUCT_CYCLES-1] : valid};
-    result_valid <= job.out_bytes ? valids[BYTE_CYCLES-1] : valids[INTEGER_CYCLES-1];
+    result_valid <= job.out_bytes ? byte_valid : valids[INTEGER_CYCLES-1];
     result_tag <= job.out_bytes ? byte_tag : integer_tag;
     for (int i = 0; i < WIDE; i++) results[32*i+:32] <= gives_bytes[i] && 4 * i < COLUMNS ? bytes[32*i%(8*COLUMNS)+:32] : integers[32*i+:32];
 
@@ -84,7 +86,7 @@ module mmul_matmul_output #(
   mmul_fanout #(.COPIES(WIDE)) to_partial_sums (.clk, .now(job.adds_sums), .later(adds_sums));
   mmul_delay #(.WIDTH(BYTE_BITS + 6), .CYCLES(PRODUCT_CYCLES)) to_products (.clk, .enable(1'b1), .now({last, last_byte, word}), .later({product_tag, product_word}));
   mmul_delay #(.WIDTH(BYTE_BITS + 1), .CYCLES(INTEGER_CYCLES)) to_integers (.clk, .enable(1'b1), .now(tag), .later(integer_tag));
-  mmul_delay #(.WIDTH(BYTE_BITS + 1), .CYCLES(BYTE_CYCLES - INTEGER_CYCLES)) to_bytes (.clk, .enable(1'b1), .now(integer_tag), .later(byte_tag));
+  mmul_delay #(.WIDTH(BYTE_BITS + 1), .CYCLES(BYTE_CYCLES - INTEGER_CYCLES)) to_bytes (.clk, .enable(1'b1), .now(integer_tag), .later(lane_tag));
 
   for (genvar column = 0; column < COLUMNS; column++) begin : g_column
     logic [31:0] partial_sum;
@@ -107,9 +109,38 @@ module mmul_matmul_output #(
         .word(job.multiplies_side ? product_word : word),
         .side_byte(side[8*column+:8]),
         .sum(sums[32*column+:32]),
-        .byte_result(bytes[8*column+:8]),
+        .byte_result(lane_bytes[8*column+:8]),
         .*
     );
+  end
+
+  if (mmul_pkg::MATMUL_MAX_POOL_WORDS != 0) begin : g_max_pool
+    logic [8*COLUMNS-1:0] pooled;
+    logic [BYTE_BITS:0] pooled_tag;
+    logic pooled_valid, pools;
+
+    always_ff @(posedge clk) pools <= job.max_pool_size != '0;
+    assign {bytes, byte_tag, byte_valid} = pools ? {pooled, pooled_tag, pooled_valid} : {lane_bytes, lane_tag, valids[BYTE_CYCLES-1]};
+
+    mmul_matmul_max_pool #(
+        .TAG_BITS(BYTE_BITS + 1)
+    ) max_pool (
+        .last_word(last_word[$clog2(mmul_pkg::MAX_POOL_PIXEL_WORDS)-1:0]),
+        .s_data(lane_bytes),
+        .s_tag(lane_tag),
+        .s_valid(valids[BYTE_CYCLES-1]),
+        .m_data(pooled),
+        .m_tag(pooled_tag),
+        .m_valid(pooled_valid),
+        .*
+    );
+
+    // IN_FLIGHT leaves the pool's cycles out. It holds because two words of bytes take one place in the FIFO.
+    if (2 * COLUMNS > BYTES) begin : g_narrow_streams
+      $error("a max pool on the results needs streams of at least twice as many bytes as the array has columns");
+    end
+  end else begin : g_no_max_pool
+    assign {bytes, byte_tag, byte_valid} = {lane_bytes, lane_tag, valids[BYTE_CYCLES-1]};
   end
 
   mmul_byte_packer packer (

@@ -1,6 +1,6 @@
 """The matmul engine's layer job at its ports, where each of four streams keeps its own pace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cocotb
 import numpy as np
@@ -72,6 +72,16 @@ def finished(sums, largest_block=3, **options):
     fields = sums.fields | epilogue.fields | {"block": block, "block_words": block_words}
     tiles = np.concatenate([epilogue.tiles, sums.tiles])
     return Layer(fields | {"b_base": len(epilogue.tiles)}, sums.image, epilogue.side, tiles, epilogue.results)
+
+
+def max_pooled(layer, size, top, left):
+    """The last window of each axis reaches the last result, and may reach one beyond it."""
+    is_signed = bool(rng.integers(2))
+    results = layer.expected.view(np.int8 if is_signed else np.uint8)
+    padded = np.pad(results.astype(int), ((0, 0), (top, 1), (left, 1), (0, 0)), constant_values=-999)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size), (1, 2))[:, ::2, ::2]
+    pool = {"max_pool_size": size, "max_pool_top": top, "max_pool_left": left, "max_pool_signed": is_signed}
+    return replace(layer, fields=layer.fields | pool, expected=windows.max((4, 5)).astype(results.dtype))
 
 
 def load_fields(tiles, base):
@@ -154,6 +164,20 @@ async def the_side_stream_multiplies(dut, pace):
         finished(repeated(random_matrix(rng, (2, 32), rng.choice(BYTES)), 7), side="factors"),
     ]
     await check_layers(await SequencedBench.start(dut, pace), layers)
+
+
+if ENGINES.matmul_max_pool_words:
+
+    @timed_test
+    @cocotb.parametrize(pace=[(0, 0), (0.3, 0.5)])
+    async def results_are_pooled_as_they_leave(dut, pace):
+        layers = []
+        for size, top, left, columns in (2, 0, 1, 16), (3, 1, 0, 80), (2, 1, 0, 64), (3, 0, 1, 32):
+            shape = (2, *rng.integers(2, 7, 2))
+            windows = random_windows(16, 1, shape, stride=(1, 1), padding=(0, 0))
+            layers.append(max_pooled(finished(convolution(rng, windows, columns), 8), size, top, left))
+        layers.insert(2, finished(convolution(rng, random_windows(16), 32)))
+        await check_layers(await SequencedBench.start(dut, pace), layers)
 
 
 @timed_test

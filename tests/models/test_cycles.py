@@ -40,7 +40,7 @@ def float_resnet18():
 @pytest.mark.parametrize(
     ("network", "macs", "most_cycles"),
     [
-        (float_resnet18, 1_814_073_344, 570_000),
+        (float_resnet18, 1_814_073_344, 540_000),
         (float_unet, 3_018_326_016, 900_000),
         (float_yolo, 4_371_456_000, 1_670_000),
     ],

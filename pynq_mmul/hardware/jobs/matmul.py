@@ -8,6 +8,7 @@ BLOCK_CYCLES = 32  # a block is at most this many pixels for each one that the a
 COLUMN_WORDS = 32  # the most words of biases and scales in a job
 TABLE_TILES = 16  # a table's 256 bytes are the first row of each
 IMAGE_MARGIN_WORDS = 8  # of the image buffer, which a block's rows must leave free
+MAX_POOL_PIXEL_WORDS = 32  # the most words in a pixel of a job that pools its results
 RESIDUAL_BITS = 20  # the fraction of the two multipliers of a residual addition
 
 # A plain product, which fits the argument registers.
@@ -79,7 +80,13 @@ LAYER = JobFormat(
         {"load_base": 16, "epilogue_base": 16},
         {"zero_point": 32},
         {"multiplier": 26},
-        {"side_multiplier": 26},
+        {
+            "side_multiplier": 26,
+            "max_pool_size": 2,  # 2 or 3: only the maxima of such squares of bytes leave, with a stride of 2
+            "max_pool_top": 1,  # the first window begins one row above the results
+            "max_pool_left": 1,
+            "max_pool_signed": 1,
+        },
     ),
 )
 

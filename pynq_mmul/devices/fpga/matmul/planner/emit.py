@@ -74,6 +74,7 @@ class Emitter:
         fields |= jobs.epilogue_fields(part.epilogue)
         fields |= self._weight_fields(place, part)
         fields |= _operand_fields(step)
+        fields |= _pool_fields(step)
         fields["epilogue_base"] = self._tile_at(place, self.layout.positions[part].start)
         cycles, weights = jobs.STEP_CYCLES + step.pace.cycles, None
         if load:
@@ -165,6 +166,17 @@ def _operand_fields(step: Step) -> Fields:
             "side_zero_point": part.layer.right_zero_point % 256,
         }
     return fields
+
+
+def _pool_fields(step: Step) -> Fields:
+    if step.pool is None:
+        return {}
+    return {
+        "max_pool_size": step.pool.kernel[0],
+        "max_pool_top": step.pool.padding[0],
+        "max_pool_left": step.pool.padding[1],
+        "max_pool_signed": step.streams.target.dtype.kind == "i",
+    }
 
 
 def _constant_weight_fields(engines: Engines, part: Part) -> Fields:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .....graph.epilogue import INT32
 from .....graph.layers import POINTWISE, Product, Window
-from .....graph.tensor import Tensor, View
+from .....graph.tensor import Shape, Tensor, View
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import LAYER, TILE
 from ....host import as_slices
@@ -51,13 +51,15 @@ class Step:
     streams: Streams
     geometry: Geometry
     pace: Pace
+    pool: Window | None = None  # a max pool that takes the results as they leave
 
     @property
     def macs(self) -> float:
         """Its share of the layer's work, for the progress bar."""
         layer, target = self.part.layer, self.streams.target
         terms = layer.macs_per_sum if self.part.has_whole_sums else self.part.terms.count
-        return target.pixels * target.channels * terms
+        sums_per_pixel = math.prod(self.pool.stride) if self.pool else 1
+        return target.pixels * sums_per_pixel * target.channels * terms
 
 
 def cut_steps(
@@ -95,11 +97,11 @@ def repeats_one_pixel(images: View) -> bool:
 def _whole_images(streams: Streams, pitches: Mapping[Tensor, int]) -> Iterator[tuple[Streams, Window]]:
     _, *image_shape = streams.source.shape
     images_at_once = min(jobs.MAX_BYTES_PER_JOB // math.prod(image_shape), LAYER.limit("images"))
-    for region in _batches(streams, images_at_once, pitches):
+    for region in batches(streams, images_at_once, pitches):
         yield region, Window((image_shape[0], image_shape[1]))
 
 
-def _batches(streams: Streams, images_at_once: int, pitches: Mapping[Tensor, int]) -> Iterator[Streams]:
+def batches(streams: Streams, images_at_once: int, pitches: Mapping[Tensor, int]) -> Iterator[Streams]:
     """Images go one by one if a transfer has too few axes for more."""
     batch = streams.target.shape[0]
     if batch > 1 and not all(is_one_transfer(view, pitches[view.base]) for view in streams.views()):
@@ -114,7 +116,7 @@ def _row_regions(engines: Engines, part: Part, streams: Streams) -> Iterator[tup
     if source.shape[1] <= longest:
         yield streams, POINTWISE
         return
-    for rows in map(_as_slice, even_ranges(source.shape[1], longest)):
+    for rows in map(as_slice, even_ranges(source.shape[1], longest)):
         yield Streams(source[:, rows], side and side[:, rows], target[:, rows]), POINTWISE
 
 
@@ -135,19 +137,24 @@ def _image_regions(
 ) -> Iterator[tuple[Streams, Window]]:
     source, side, target = streams
     _, height, width, _ = target.shape
-    strip = _strip_width(engines, part, source, target)
-    longest = _longest_strip_rows(engines, part, strip)
+    strip = strip_width(engines, part, source.shape, target.shape)
+    longest = longest_strip_rows(engines, part, strip)
     for ys, xs in product(even_ranges(height, longest, 1), even_ranges(width, strip, 1)):
-        top, source_rows = _input_pixels(part, 0, ys, source.shape[1])
-        left, source_columns = _input_pixels(part, 1, xs, source.shape[2])
-        outputs = slice(None), _as_slice(ys), _as_slice(xs)
-        region = Streams(source[:, source_rows, source_columns], side and side[outputs], target[outputs])
-        window = _job_window(part, top, left)
-        for images in _batches(region, min(longest // height, LAYER.limit("images")), pitches):
+        seen, window = source_of(part, source, ys, xs)
+        outputs = slice(None), as_slice(ys), as_slice(xs)
+        region = Streams(seen, side and side[outputs], target[outputs])
+        for images in batches(region, min(longest // height, LAYER.limit("images")), pitches):
             yield images, window
 
 
-def _longest_strip_rows(engines: Engines, part: Part, strip: int) -> int:
+def source_of(part: Part, source: View, ys: range, xs: range) -> tuple[View, Window]:
+    """The pixels that some rows and columns of a layer's output need, and their job's window."""
+    top, rows = _input_pixels(part, 0, ys, source.shape[1])
+    left, columns = _input_pixels(part, 1, xs, source.shape[2])
+    return source[:, rows, columns], _job_window(part, top, left)
+
+
+def longest_strip_rows(engines: Engines, part: Part, strip: int) -> int:
     """The most rows of output, `strip` pixels wide, that one job may take."""
     terms, columns = part.terms, len(part.columns)
     channels = len(part.input_channels)
@@ -176,12 +183,12 @@ def _input_pixels(part: Part, axis: int, outputs: range, size: int) -> tuple[int
     inside = range(first + padding * step, min(stop, size), step)
     if not inside:  # a job needs a pixel, so it gets one that lies beyond every window
         return ceil_div(stop - first, step), slice(0, 1)
-    return padding, _as_slice(inside)
+    return padding, as_slice(inside)
 
 
-def _strip_width(engines: Engines, part: Part, source: View, target: View) -> int:
+def strip_width(engines: Engines, part: Part, source_shape: Shape, target_shape: Shape) -> int:
     """The quickest width, in output pixels, for the strips of an image."""
-    (images, height, width, channels), (_, out_height, out_width, columns) = source.shape, target.shape
+    (images, height, width, channels), (_, out_height, out_width, columns) = source_shape, target_shape
     window = _job_window(part, 0, 0)
     if len(part.terms.rows) == 1:
         height = out_height
@@ -198,5 +205,5 @@ def _strip_width(engines: Engines, part: Part, source: View, target: View) -> in
     return min(candidates)[1] if candidates else 1
 
 
-def _as_slice(run: range) -> slice:
+def as_slice(run: range) -> slice:
     return slice(run.start, run.stop, run.step)

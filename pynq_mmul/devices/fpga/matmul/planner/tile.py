@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -11,15 +12,17 @@ from .....graph.layers import Elementwise, MaxPool, Multiply, Product, Window
 from .....graph.tensor import Tensor, View
 from .....hardware.config import Engines
 from .....hardware.jobs.matmul import TILE
-from ..jobs import round_up
+from ..jobs import MEMORY_BYTES, STEP_CYCLES, round_up
 from .global_pools import cut_global_pool
 from .layer_cuts import cut_layer
 from .many_axes import PIXEL_AXES, in_images
 from .packing import pack_outputs
 from .parts import Part
 from .phases import interleaved, joined, phases_from
+from .pooled_results import cut_pooled_steps, pool_after
 from .product_cuts import ProductCuts, cut_product
 from .steps import Step, Streams, cut_steps, repeats_one_pixel
+from .transfers import bytes_of
 
 SUMS_PER_BEAT = 4
 MEMORY_TRIP_TAPS = 3  # that a pool could take in the time of writing a value and reading it back
@@ -59,6 +62,9 @@ def tile(engines: Engines, graph: Graph, b_stays: bool = False) -> Tiling:
         elif phases := phases_from(graph.operations, done):
             _add_phases(engines, tiling, phases)
             count = len(phases)
+        elif pool := pool_after(engines, graph, done):
+            _add_with_pool(engines, tiling, operation, pool)
+            count = 2
         else:
             _add_layer(engines, tiling, packed.get(operation, operation))
         tiling.ends += [len(tiling.steps)] * count
@@ -121,6 +127,29 @@ def _add_phases(engines: Engines, tiling: Tiling, phases: Sequence[Operation]) -
     else:
         for phase in phases:
             _add_layer(engines, tiling, phase)
+
+
+def _add_with_pool(engines: Engines, tiling: Tiling, convolution: Operation, pool: Operation) -> None:
+    """As one layer, if every part can be pooled, and that costs less than reading the results back."""
+    parts, both = cut_layer(engines, convolution.layer), replace(convolution, output=pool.output)
+    pooled = [
+        cut_pooled_steps(engines, part, pool.layer.window, _streams_of(tiling, both, part), tiling.pitches)
+        for part in parts
+    ]
+    if all(pooled):
+        steps, alone = list(chain(*pooled)), Tiling(tiling.graph, tiling.pitches)
+        _add_parts(engines, alone, convolution, parts)
+        if _cycles(steps) < _cycles(alone.steps) + STEP_CYCLES + bytes_of(pool.input) / MEMORY_BYTES:
+            del tiling.pitches[convolution.output.base]
+            tiling.parts += parts
+            tiling.steps += steps
+            return
+    _add_layer(engines, tiling, convolution)
+    _add_layer(engines, tiling, pool)
+
+
+def _cycles(steps: Sequence[Step]) -> int:
+    return sum(step.pace.cycles + STEP_CYCLES for step in steps)
 
 
 def _add_in_two(engines: Engines, tiling: Tiling, first: Operation, second: Operation) -> None:

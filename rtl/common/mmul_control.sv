@@ -55,10 +55,11 @@ module mmul_control #(
   /* verilator lint_off UNUSEDSIGNAL */
   logic [JOB_BEATS-1:0] clears;  // after each job, for the arguments that the registers lack
   /* verilator lint_on UNUSEDSIGNAL */
+  logic [JOB_BEATS-1:0] listens;  // each beat of `job` copies the stream until that is valid, so TVALID drives few pins
   logic [31:0] head, cycles, write_at, read_at;
   logic [$clog2(JOB_BEATS)-1:0] beat;
   logic writing, reading, counting, requested, busy, finished, streamed;
-  logic is_follow, was_reset, interrupts_on;
+  logic is_follow, copies_inputs, was_reset, interrupts_on;
   logic [1:0] interrupt_enable, interrupt_status;
 
   wire [31:0] wdata = s_axi_control_WDATA;
@@ -66,7 +67,8 @@ module mmul_control #(
   wire follows = ALWAYS_FOLLOWS ? !requested : requested && is_follow;
   wire taking = job_stream_TVALID && job_stream_TREADY;
   wire from_stream = taking && 32'(beat) == JOB_BEATS - 1;
-  wire from_registers = requested && !follows && !busy && !taking && beat == '0;
+  wire from_registers = requested && !follows && !busy && !job_stream_TREADY && beat == '0;
+  wire is_ready_next = (follows || beat != '0) && !busy && !from_stream;
   wire reported = status_stream_TVALID && status_stream_TREADY;
   wire is_last = !ALWAYS_FOLLOWS && (head & mmul_pkg::JOB_FLAG_LAST) != '0;
   wire ends = streamed ? reported && is_last : done;
@@ -113,13 +115,17 @@ module mmul_control #(
   end
 
   always_ff @(posedge clk) begin
-    job_stream_TREADY <= (follows || beat != '0) && !busy && !from_stream;
+    job_stream_TREADY <= is_ready_next;
     if (taking) beat <= from_stream ? '0 : beat + 1'b1;
-    for (int i = 0; i < JOB_BEATS; i++) if (taking && 32'(beat) == i) job[128*i+:128] <= job_stream_TDATA;
-    if (from_registers) job[32*INPUTS-1:0] <= inputs;
+    for (int i = 0; i < JOB_BEATS; i++) begin
+      listens[i] <= is_ready_next && 32'(beat) == (taking ? i - 1 : i);
+      if (listens[i]) job[128*i+:128] <= job_stream_TDATA;
+    end
+    if (copies_inputs) job[32*INPUTS-1:0] <= inputs;
     for (int i = INPUTS; i < 4 * JOB_BEATS; i++) if (clears[i/4]) job[32*i+:32] <= '0;
 
-    start <= from_stream || from_registers;
+    copies_inputs <= from_registers;
+    start <= from_stream || copies_inputs;
     if (from_stream || from_registers) begin
       {busy, streamed, counting} <= {1'b1, from_stream, 1'b0};
       cycles <= '0;
@@ -137,8 +143,8 @@ module mmul_control #(
     if (writing_low_byte && write_at == mmul_pkg::REG_CONTROL && wdata[0]) requested <= 1'b1;
     if (ends) {requested, finished} <= 2'b01;
     if (rst) begin
-      {start, requested, busy, finished, counting, streamed, beat, outputs} <= '0;
-      {job_stream_TREADY, status_stream_TVALID} <= '0;
+      {start, copies_inputs, requested, busy, finished, counting, streamed, beat, outputs} <= '0;
+      {job_stream_TREADY, listens, status_stream_TVALID} <= '0;
     end
   end
 

@@ -180,6 +180,11 @@ def conduction(dev: Any) -> Call:
     return lambda: plate.solve(strip.u)
 
 
+def plate(dev: Any) -> Call:
+    strip = microstrip(GRID_SIDE)
+    return lambda: dev.poisson(strip.u.shape, **strip.geometry)
+
+
 OPERATIONS = {
     "product": Operation("A 64×8×1 product on ordinary arrays", product),
     "repeated-product": Operation("The same, repeated on allocated arrays", repeated_product),
@@ -198,6 +203,7 @@ OPERATIONS = {
         "An offloaded MPI Allreduce of one number", allreduce, open_device=lambda: offloaded_world().device
     ),
     "conduction": Operation("A repeated solve of a 1024² microstrip", conduction, warm_up=1),
+    "plate": Operation("Preparing that microstrip", plate, warm_up=1),
 }
 
 

@@ -108,26 +108,28 @@ def _beside_kept_factors(dev: Any, quick: bool) -> Table:
 def _in_cycles(dev: Any, side: int) -> Table:
     table = Table(
         f"A {side}×{side} microstrip: {dev.description}",
-        ["Steps", "Cycles to prepare", "Cycles to solve", "With slow memory", "A repeated solve, projected"],
+        ["Call", "Cycles", "With slow memory", "Projected"],
         note="A projection adds the instructions of a Kria's processor, which are counted for 1024×1024.",
     )
     example = microstrip(side)
     with api.open("c") as host:
         exact = host.jacobi(example.u, dtype=np.float64, **example.geometry).u
     plate = dev.poisson(example.u.shape, **example.geometry)
-    preparing = dev.last_run.cycles
-    solutions = []
+    has_counter, solutions = bool(dev.last_run.cycles), []
 
     def solve() -> None:
         solutions.append(plate.solve(example.u))
         _require_right(dev, solutions[-1], exact)
 
-    if preparing:
-        cycles = count_cycles(dev, solve)
-        projected = str(project(cycles, HOST_INSTRUCTIONS["conduction"])) if side == BOARD_SIDE else ""
-        figures = [f"{preparing:,}", f"{cycles.fast:,}", f"{cycles.slow:,}", projected]
-    else:
-        solve()
-        figures = ["no counter", "", "", ""]
-    table.add(solutions[0].iterations // SWEEPS_PER_STEP, *figures)
+    def figures(call: Callable[[], object], host_cost: str) -> list[str]:
+        if not has_counter:
+            call()
+            return ["no counter", "", ""]
+        cycles = count_cycles(dev, call)
+        projected = str(project(cycles, HOST_INSTRUCTIONS[host_cost])) if side == BOARD_SIDE else ""
+        return [f"{cycles.fast:,}", f"{cycles.slow:,}", projected]
+
+    table.add("Preparing", *figures(lambda: dev.poisson(example.u.shape, **example.geometry), "plate"))
+    solving = figures(solve, "conduction")
+    table.add(f"A repeated solve, in {solutions[0].iterations // SWEEPS_PER_STEP} steps", *solving)
     return table

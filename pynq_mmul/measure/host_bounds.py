@@ -19,7 +19,8 @@ HOST_INSTRUCTIONS = {
     "stream-idle": 62_000,
     "poisson": 9_000_000,
     "obstacles": 54_000_000,
-    "sweeps": 28_500_000,
+    "sweeps": 20_800_000,
     "allreduce": 285_000,
     "conduction": 12_000_000,
+    "plate": 240_000_000,
 }

@@ -23,21 +23,17 @@ class FpgaHierarchy(OpenHierarchy):
         self.hierarchy, self.memory = memory.hierarchy, memory
 
     def read(self, level: int, field: Field, rows: slice) -> np.ndarray:
-        return self._on_host(level, field)[rows].copy()
+        buffer_of(self.memory.field(level, field)).invalidate()
+        return self.memory.copy_of(level, field, rows)
 
     def write(self, level: int, field: Field, rows: slice, values: np.ndarray) -> None:
-        cells = self._on_host(level, field)
-        cells[rows] = values
+        cells = self.memory.field(level, field)
+        buffer_of(cells).invalidate()
+        cells[rows, : self.hierarchy.levels[level].shape[1]] = values
         buffer_of(cells).flush()
 
     def close(self) -> None:
         del self.memory
-
-    def _on_host(self, level: int, field: Field) -> np.ndarray:
-        """A field where it lies in its buffer, as the fabric last wrote it."""
-        cells = self.memory.field(level, field)
-        buffer_of(cells).invalidate()
-        return cells[:, : self.hierarchy.levels[level].shape[1]]
 
     def _cached(self, steps: Sequence[Hashable], build: Callable[[], list[Program]]) -> list[Program]:
         return self._workspace.programs((self.memory.arrangement, tuple(steps)), self.memory.arrays, build)

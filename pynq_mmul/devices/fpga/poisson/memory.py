@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....hardware.jobs.jacobi import MULTIGRID_COLUMN_STEP, padded_columns
+from ...host import as_slices
+from ...poisson.host_passes import BAND_CELLS
 from ...poisson.levels import Field, Fill, Hierarchy, Level
 from ..buffers import buffer_of
 from .workspace import Workspace
@@ -32,12 +34,20 @@ class GridMemory(ABC):
         """A field's padded rows. Level 0's is always `u`."""
 
     @abstractmethod
+    def copy_of(self, level: int, field: Field, rows: slice) -> np.ndarray:
+        """Some of a field's rows, without their padding."""
+
+    @abstractmethod
+    def _load_u(self, u: Fill) -> None:
+        """Writes level 0's `u`. It may overwrite `g`."""
+
+    @abstractmethod
     def _load_the_rest(self) -> None:
         """Writes what else the jobs read, once level 0 is in place."""
 
     def load(self, u: Fill, g: Fill) -> None:
         """Fills level 0, and hands all the buffers to the fabric."""
-        _fill_padded(self.field(0, "u"), self.hierarchy.shape, u)
+        self._load_u(u)
         _fill_padded(self.g, self.hierarchy.g_shape, g)
         self._load_the_rest()
         for array in self.arrays:
@@ -58,7 +68,11 @@ class GridMemory(ABC):
 
 
 class SweepMemory(GridMemory):
-    """For plain sweeps, a cell is a pair of `u` and `g`, and a pass copies the `g`."""
+    """For plain sweeps, a cell is a pair of `u` and `g`, and a pass copies the `g`.
+
+    NumPy converts between integers of 32 and 64 bits several times as fast as it copies every other word.
+    So the host treats `u` as the lower half of an integer.
+    """
 
     def __init__(self, workspace: Workspace, hierarchy: Hierarchy) -> None:
         super().__init__(hierarchy)
@@ -69,6 +83,21 @@ class SweepMemory(GridMemory):
 
     def field(self, level: int, field: Field) -> np.ndarray:
         return self.finest()[..., 0]
+
+    def copy_of(self, level: int, field: Field, rows: slice) -> np.ndarray:
+        cells = self._as_integers()[rows, : self.hierarchy.shape[1]]
+        return cells.astype(np.uint32).view(np.float32)
+
+    def _load_u(self, u: Fill) -> None:
+        (rows, columns), cells = self.hierarchy.shape, self._as_integers()
+        for band in as_slices(rows, BAND_CELLS // columns):
+            values = np.empty((band.stop - band.start, columns), np.float32)
+            u(band, values)
+            cells[band, :columns] = values.view(np.uint32)
+        cells[:, columns:] = 0
+
+    def _as_integers(self) -> np.ndarray:
+        return self.finest().view(np.uint64)[..., 0]
 
     def _load_the_rest(self) -> None:
         """A pass may leave the halo rows out, so both arrays need their `g` from the start."""
@@ -112,6 +141,12 @@ class MultigridMemory(GridMemory):
 
     def field(self, level: int, field: Field) -> np.ndarray:
         return getattr(self.coarse[level], field) if level else self.finest()
+
+    def copy_of(self, level: int, field: Field, rows: slice) -> np.ndarray:
+        return self.field(level, field)[rows, : self.hierarchy.levels[level].shape[1]].copy()
+
+    def _load_u(self, u: Fill) -> None:
+        _fill_padded(self.finest(), self.hierarchy.shape, u)
 
     def unused_rows(self, level: int, field: Field) -> np.ndarray:
         """Rows like a field's, in the same buffer, that nothing needs once it has been written."""

@@ -31,6 +31,7 @@ RTL_LAYERS, HLS_LAYERS = f"{LAYERS} -k rtl", f"{LAYERS} -k hls"
 DATAFLOW = "tests/ip/dataflow/test_dataflow.py"
 KRIA = "tests/devices/kria/"
 HLS_GRAPHS = "tests/graph/test_graphs.py -k hls"
+POOLED_RESULTS = "tests/graph/test_pooled_results.py"
 SEQUENCER = "rtl/sequencer/mmul_sequencer_"
 GRAPHS, WEIGHTS = DRIVER + "matmul/", DRIVER + "matmul/weight_store.py"
 NETWORK, SPREAD, RANKS = (
@@ -82,6 +83,20 @@ BUGS = [
         "job.multiplies_side ? product_word : word", "word", LAYER_STREAMS),
     Bug("the scale follows the sign before the bias", MATMUL + "matmul_lane.sv",
         "&& biased[32]", "&& total[31]", LAYER_STREAMS),
+    Bug("pooled results compare as unsigned", MATMUL + "matmul_max_pool.sv",
+        "{is_signed, 7'd0}", "8'd0", WIDE_LAYER_STREAMS),
+    Bug("pooled results run on into the next image", MATMUL + "matmul_max_pool.sv",
+        "pixels_left <= in_last_row ? job.pixels : ", "pixels_left <= ", WIDE_LAYER_STREAMS),
+    Bug("pooled results lose a line's last window", MATMUL + "matmul_pool_axis.sv",
+        "s_in_last_unit || (takes_three", "(takes_three", WIDE_LAYER_STREAMS),
+    Bug("pooled results ignore the padding", MATMUL + "matmul_pool_axis.sv",
+        "{is_padded, 2'b00}", "3'b000", WIDE_LAYER_STREAMS),
+    Bug("pooled results have another reader", GRAPHS + "planner/pooled_results.py",
+        "uses == 2 and ", "", POOLED_RESULTS),
+    Bug("pooled results overrun the row's memory", GRAPHS + "planner/pooled_results.py",
+        "max_pool_words // pixel_words", "max_pool_words", POOLED_RESULTS),
+    Bug("a job's beat takes the next one's place", COMMON + "control.sv",
+        "(taking ? i - 1 : i)", "i", PROGRAMS),
     Bug("HLS spread pieces share a bank", "hls/matmul_windows.cpp",
         "const Banks banks(plan.piece_step);", "const Banks banks(1);", HLS_TEST_BENCH),
     Bug("HLS diagonals go on past their run", "hls/matmul_multiply.cpp",

@@ -29,7 +29,9 @@ module mmul_matmul_weights #(
 
   for (genvar row = 0; row < 16; row++) begin : g_row
     localparam int LATE = (3 + row % 4) / PUMPS - 3 / PUMPS;
-    logic [127:0] bytes;
+    logic [127:0] bytes;  // but for the one on the diagonal
+    logic [31:0] candidates;  // for that one, from each quarter of the tile. Choosing takes both cycles
+    logic [1:0] quarter;
     logic [143:0] widened, staggered;
     logic [3:0] source;  // the row of the tile that the byte on the diagonal comes from
     logic arrived, came, clears_diagonal, clears, extends_sign, transposes;
@@ -39,14 +41,19 @@ module mmul_matmul_weights #(
     mmul_fanout #(.WIDTH(4), .COPIES(1)) choice (.clk, .now(is_diagonal ? diagonal : 4'(row)), .later(source));
 
     always_ff @(posedge clk) begin
-      arrived <= came;
-      if (arrived) for (int n = 0; n < 16; n++) widened[9*n+:9] <= {extends_sign && bytes[8*n+7], bytes[8*n+:8]};
+      {arrived, quarter} <= {came, source[3:2]};
+      if (arrived) begin : widen
+        logic [127:0] chosen;
+        chosen = bytes;
+        chosen[8*row+:8] = candidates[8*quarter+:8];
+        for (int n = 0; n < 16; n++) widened[9*n+:9] <= {extends_sign && chosen[8*n+7], chosen[8*n+:8]};
+      end
       if (came) begin : choose  // a simulator gathers the column only while it is needed
         logic [127:0] column;
         for (int n = 0; n < 16; n++) column[8*n+:8] = tile[128*n+8*row+:8];
         bytes <= transposes ? column : tile[128*row+:128];
         if (clears) bytes <= '0;
-        bytes[8*row+:8] <= clears_diagonal ? '0 : column[8*source+:8];
+        for (int n = 0; n < 4; n++) candidates[8*n+:8] <= clears_diagonal ? '0 : column[8*{2'(n), source[1:0]}+:8];
       end
     end
 

@@ -1,6 +1,7 @@
 """A command that is stopped, or runs out of disk, says why and leaves users' files as they were."""
 
 import contextvars
+import gc
 import resource
 import signal
 import subprocess
@@ -84,6 +85,7 @@ def test_ctrl_c_on_the_c_device_is_an_interrupt_at_any_point():
     for point in range(10_000):
         dev, calls_left, tracer = pm.open("c"), point, sys.gettrace()
         try:
+            gc.disable()  # a finaliser of other tests' garbage would swallow the interrupt
             sys.settrace(interrupt)
             contextvars.copy_context().run(
                 lambda dev=dev: (dev.matmul(ones, ones), dev.jacobi(ones, iterations=1))
@@ -93,4 +95,5 @@ def test_ctrl_c_on_the_c_device_is_an_interrupt_at_any_point():
             pass
         finally:
             sys.settrace(tracer)
+            gc.enable()
     assert 20 < point < 9_999

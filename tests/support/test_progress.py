@@ -55,9 +55,8 @@ def test_a_ticking_bar_shows_during_one_long_step(stderr_as):
 
 
 @pytest.mark.parametrize("device", ["c", "hls"])
-def test_a_product_counts_all_of_its_work(stderr_as, monkeypatch, device):
-    monkeypatch.setattr("pynq_mmul.operations.matmul.MIN_PROGRESS_MACS", 100)
+def test_a_product_counts_all_of_its_work(stderr_as, device):
     with pm.open(device, "small") as dev:
         stderr = stderr_as(Terminal)
-        dev.matmul(np.ones((5, 7), np.uint8), np.ones((7, 3), np.uint8))
-    assert "105/105" in stderr.getvalue()
+        dev.matmul(np.ones((110, 130), np.uint8), np.ones((130, 90), np.uint8))
+    assert "1.29M/1.29M" in stderr.getvalue()

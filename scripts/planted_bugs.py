@@ -84,7 +84,7 @@ BUGS = [
     Bug("the scale follows the sign before the bias", MATMUL + "matmul_lane.sv",
         "&& biased[32]", "&& total[31]", LAYER_STREAMS),
     Bug("pooled results compare as unsigned", MATMUL + "matmul_max_pool.sv",
-        "{is_signed, 7'd0}", "8'd0", WIDE_LAYER_STREAMS),
+        "{is_signed, 7'd0}", "{8'd0}", WIDE_LAYER_STREAMS),
     Bug("pooled results run on into the next image", MATMUL + "matmul_max_pool.sv",
         "pixels_left <= in_last_row ? job.pixels : ", "pixels_left <= ", WIDE_LAYER_STREAMS),
     Bug("pooled results lose a line's last window", MATMUL + "matmul_pool_axis.sv",

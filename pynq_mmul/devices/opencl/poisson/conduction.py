@@ -1,4 +1,4 @@
-"""Conduction on OpenCL. A geometry's levels and grids lie in one buffer, laid out as conduction.cl says."""
+"""Conduction on OpenCL. A geometry's levels and grids lie in one buffer, as conduction_grids.cl says."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,14 @@ from ....hardware.jobs.conduction import HALF_SWEEPS, MAX_TERM_LOG2, MIN_VALUE_L
 from ...poisson.conductor import TOTALS, Conductor, Scaled, Smoother, Stencil, Totals
 from ..discovery import describe
 from ..runtime import FLAGS, Runtime, ceil_div, kernel_of, round_up
+
+# Each uses those before it.
+SOURCES = [
+    "poisson/conduction_grids.cl",
+    "poisson/conduction_totals.cl",
+    "poisson/conduction_cycle.cl",
+    "poisson/conduction.cl",
+]
 
 CPU_SHARED_CELLS = 100_000  # a smaller level is quicker on one core, in one launch with the steps round it
 CPU_MIN_BAND_ROWS = 32
@@ -38,7 +46,7 @@ class ConductionStep(NamedTuple):
 
 
 class TableRow(NamedTuple):
-    """Tells the kernels where a level lies, as conduction.cl's TableRow. Offsets count cells."""
+    """Tells the kernels where a level lies, as conduction_grids.cl's TableRow. Offsets count cells."""
 
     grids: int  # the offset of its first grid's first cell
     windows: int  # the offset of its first work-group's windows
@@ -122,7 +130,7 @@ class ConductionKernels:
             "MAX_TERM": f"0x1p{MAX_TERM_LOG2}f",
             **{member.name: member.value for member in (*Grid, *Kind)},
         }
-        program = self.runtime.build(["poisson/conduction.cl"], defines)
+        program = self.runtime.build(SOURCES, defines)
         self.group = group
         self.copy_grid = kernel_of(program, "copy_grid", "bbbiiiii")
         self.run_steps = cl.Kernel(program, "run_steps")
